@@ -63,3 +63,16 @@ def test_edited_cell_changes_it_and_what_runs(trial):
     lesson_source.override("lessons/trial/step.py", source)
     assert fingerprint(edits=False) == before != fingerprint()
     assert catalog.find("doubling").build().variants["twice"].__globals__["BLOCK"] == 64
+
+
+def test_a_recorded_report_follows_the_code_that_wrote_it(monkeypatch):
+    report, unrelated = catalog.find("rms_norm_report"), catalog.find("rms_norm_steps")
+    before = report.fingerprint(), unrelated.fingerprint()
+    text = lesson_source.text
+
+    def with_another_threshold(path, edits):
+        return text(path, edits).replace("CEILING_SHARE = ", "CEILING_SHARE = 0.01 + ")
+
+    monkeypatch.setattr(lesson_source, "text", with_another_threshold)
+    assert report.fingerprint() != before[0]
+    assert unrelated.fingerprint() == before[1]

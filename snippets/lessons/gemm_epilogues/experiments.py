@@ -15,6 +15,7 @@ from lessons.gemm_epilogues.layers import compare_layers, layer, operands
 from lessons.gemm_epilogues.solution import linear_silu_residual as linear_silu_residual_solved
 from lessons.gemm_epilogues.unfused import plan_unfused
 from opperf import ops
+from opperf.arrays import Array
 from opperf.measure import (
     Case,
     Data,
@@ -119,16 +120,22 @@ def epilogue_values() -> dict[str, dict[str, str]]:
     return found
 
 
-@probe(needs=("nvmath",))
-def epilogue_corners() -> dict[str, dict[str, list[str]]]:
-    """ReLU in float16, where each product is 1 + 2**-12 and the bias is −1 or NaN."""
+def corner_operands(m: int, n: int, k: int) -> tuple[Array, Array, Array]:
+    """A float16 layer whose every product is 1 + 2**-12, and whose bias starts with −1 and NaN."""
     import cupy
 
+    x, weight, bias = (cupy.zeros(shape, np.float16) for shape in ((m, k), (n, k), n))
+    x[:, :2] = weight[:, :2] = cupy.array([1, 2**-6], np.float16)
+    bias[:2] = cupy.array([-1, np.nan], np.float16)
+    return x, weight, bias
+
+
+@probe(needs=("nvmath",))
+def epilogue_corners() -> dict[str, dict[str, list[str]]]:
+    """The first two results of that layer with ReLU, at a round size and two odd ones."""
     found: dict[str, dict[str, list[str]]] = {}
     for m, n, k in ((64, 64, 64), (33, 37, 19), (33, 37, 4001)):
-        x, weight, bias = (cupy.zeros(shape, np.float16) for shape in ((m, k), (n, k), n))
-        x[:, :2] = weight[:, :2] = cupy.array([1, 2**-6], np.float16)
-        bias[:2] = cupy.array([-1, np.nan], np.float16)
+        x, weight, bias = corner_operands(m, n, k)
         results = {
             "exact": reference.linear(x.astype(np.float64), weight.astype(np.float64), bias, "relu"),
             "epilogue": plan_fused(x, weight, bias, "relu")(),
@@ -138,6 +145,13 @@ def epilogue_corners() -> dict[str, dict[str, list[str]]]:
             way: [f"{value:.6f}" for value in out[0, :2].tolist()] for way, out in results.items()
         }
     return found
+
+
+@probe(needs=("nvmath",))
+def epilogue_candidate_rounding() -> list[float]:
+    """The first result of the small odd layer, from each candidate: 2**-12, or 0 if it rounds too early."""
+    with matmul_with_epilogue(*corner_operands(33, 37, 19), "relu") as matmul:
+        return [float(matmul.execute(algorithm=found)[0, 0]) for found in matmul.algorithms]
 
 
 @probe(needs=("nvmath",))

@@ -36,6 +36,16 @@ class Entry:
     def uses_gpu(self) -> bool:
         return requirements.uses_gpu(self.needs)
 
+    @property
+    def is_profiled(self) -> bool:
+        """Whether it reads a profiler's counters. Those need privileges, so only `opperf record` runs it."""
+        return "ncu" in self.needs
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether a live page shows its record: counters, or what is the same on every machine."""
+        return self.is_profiled or not self.uses_gpu
+
     def fingerprint(self, edits: bool = True) -> str:
         """With `edits`, lessons edited in a notebook count in place of their files."""
         return fingerprint(self.module, self.name, timing.METHOD if self.uses_gpu else 0, edits)

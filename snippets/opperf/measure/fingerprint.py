@@ -1,7 +1,7 @@
 """A hash of the code that one experiment reaches, found by following names through the source text.
 
-It follows the lessons, the operators and the launch planner. The harness is covered by the timing method's
-version instead, and the copy that an operator makes of an awkward view by the copy's own experiments.
+It follows the lessons, the operators, the launch planner and `opperf compare`. The harness is covered by the
+timing method's version, and the copy that an operator makes of an awkward view by the copy's own experiments.
 """
 
 import ast
@@ -16,6 +16,8 @@ from opperf.measure.canonical import canonical
 
 Name = tuple[str, ...]  # a dotted name, in parts
 
+_PACKAGES = (("opperf", "ops"), ("opperf", "compare"))
+_MODULES = (("opperf", "launch"), ("opperf", "launch", "planner"))
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -23,7 +25,7 @@ def _file(module: Name) -> Path | None:
     """The source of a module that fingerprints follow."""
     if module[0] == "lessons":
         base = guide.LESSONS.joinpath(*module[1:])
-    elif module[:2] == ("opperf", "ops") or module in (("opperf", "launch"), ("opperf", "launch", "planner")):
+    elif module[:2] in _PACKAGES or module in _MODULES:
         base = guide.PACKAGE.joinpath(*module[1:])
     else:
         return None

@@ -48,11 +48,9 @@ def gather(entry: catalog.Entry, fingerprint: str) -> Evidence:
     current = stored is not None and stored.fingerprint == fingerprint
     edited = not current and fingerprint != entry.fingerprint(edits=False)
     notices: tuple[str, ...] = ()
-    # Machine code and traces are the same on every machine, and profiler counters need privileges.
-    replayed = not entry.uses_gpu or "ncu" in entry.needs
-    if (session.is_live() and not (replayed and current)) or (edited and not entry.uses_gpu):
+    if (session.is_live() and not (entry.is_replayed and current)) or (edited and not entry.uses_gpu):
         lacking = needs.missing(entry.needs)
-        if not lacking and "ncu" not in entry.needs:
+        if not lacking and not entry.is_profiled:
             try:
                 live = _measure_once(entry, fingerprint)
             except runner.out_of_memory():

@@ -77,7 +77,7 @@ def _measure_ahead(chosen: list[str] | None, folder: Path) -> bool:
         for entry in catalog.entries("experiment", "probe")
         # Some pages get their experiments' names from a list in a lesson.
         if f'"{entry.name}"' in text or (chosen is None and entry.kind == "experiment")
-        if entry.uses_gpu and "ncu" not in entry.needs and not needs.missing(entry.needs)
+        if not entry.is_replayed and not needs.missing(entry.needs)
     ]
     if (workers := ahead.processes()) > 1:
         print(f"  compiling kernels in {workers} processes", flush=True)
