@@ -1,5 +1,6 @@
 """A CUDA kernel that checks its launch, and runs on the GPU or in the emulator."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from opperf.arrays import Strided
 from opperf.launch import devices
 from opperf.launch.limits import Dims, Shape, as_dims, validate
 from opperf.loaded import Attributes, Loaded
+from opperf.packed import Packed
 from opperf.sources import inline_headers
 
 
@@ -150,10 +152,16 @@ class Kernel:
         return on_host.pop() if on_host else not gpu.present()
 
 
-class Prepared:
-    """A launch that lacks only its arrays, which may be views. It costs the host little more than CuPy's own.
+class _OfThread(threading.local):
+    def __init__(self) -> None:
+        self.by_gpu: dict[int, Packed] = {}
 
-    The first call on a GPU is checked in full. Later ones are trusted to bring the same dtypes and alignment.
+
+class Prepared:
+    """A launch that lacks only its arrays, which may be views. It costs the host less than CuPy's own.
+
+    A thread's first call on a GPU is checked in full. Later ones are trusted to bring the same dtypes and
+    alignment.
     """
 
     def __init__(
@@ -170,22 +178,14 @@ class Prepared:
             raise TypeError(f"{kernel.name} takes the scalars ({names}), but got {len(scalars)}")
         given = iter(scalars)
         self._args = [None if parameter.pointer else next(given) for parameter in parameters]
-        self._packed: dict[int, tuple[Callable[..., None], list[Any]]] = {}
+        self._of_thread = _OfThread()
 
     def __call__(self, *arrays: Any) -> None:
         """Launch with these arrays, or None, for the kernel's pointers in order."""
         on_host = isinstance(arrays[0], np.ndarray) or arrays[0] is None
-        packed = None if on_host or _observers else self._packed.get(index := devices.current_index())
-        if packed is None or len(arrays) != len(self._places):
+        packed = None if on_host or _observers else self._of_thread.by_gpu.get(devices.current_index())
+        if packed is None or not packed.launch(arrays):
             self._checked(arrays, on_host)
-            return
-        function, args = packed[0], packed[1].copy()
-        for place, array in zip(self._places, arrays):  # noqa: B905
-            if array is not None and getattr(array.data, "device_id", None) != index:
-                self._checked(arrays, on_host)  # which names the array that is not on this GPU
-                return
-            args[place] = array
-        function(self.grid, self.block, tuple(args), self.shared_mem)
 
     def _checked(self, arrays: Sequence[Any], on_host: bool) -> None:
         if len(arrays) != len(self._places):
@@ -196,7 +196,6 @@ class Prepared:
         self.kernel(self.grid, self.block, args, self.shared_mem)
         if not on_host:
             loaded = self.kernel._program.load()
-            self._packed[loaded.index] = (
-                loaded.function,
-                list(loaded.pack(self.kernel._program.convert(self._args))),
-            )
+            values = self.kernel._program.convert(self._args)
+            packed = Packed(loaded, self.grid, self.block, values, self.shared_mem)
+            self._of_thread.by_gpu[loaded.index] = packed

@@ -1,7 +1,7 @@
 """A kernel compiled and loaded on one GPU."""
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -65,9 +65,7 @@ class Loaded:
         self.parameters = parameters or [
             Parameter(f"#{i + 1}", "", False, None) for i in range(len(self.sizes))
         ]
-        self.function = (
-            partial(self.raw.kernel, enable_cooperative_groups=True) if cooperative else self.raw.kernel
-        )
+        self.cooperative = cooperative
         self.admit = lru_cache(maxsize=256)(self._admit)
 
     def _admit(self, block: Dims, shared_mem: int) -> None:
@@ -92,13 +90,11 @@ class Loaded:
         validate_grid(grid, self.device)
         if len(values) != len(self.sizes):
             raise TypeError(f"{self.name} takes {len(self.sizes)} arguments, not {len(values)}")
-        self.function(grid, block, self.pack(values), shared_mem)
+        args = tuple(map(self._argument, values, self.parameters, self.sizes))
+        self.raw.kernel(grid, block, args, shared_mem, enable_cooperative_groups=self.cooperative)
 
-    def pack(self, values: list[Any]) -> tuple[Any, ...]:
-        """The values as CuPy takes them, each checked against the compiled kernel's parameter."""
-        return tuple(map(self._pack, values, self.parameters, self.sizes))
-
-    def _pack(self, value: Any, parameter: Parameter, size: int) -> Any:
+    def _argument(self, value: Any, parameter: Parameter, size: int) -> Any:
+        """The value as CuPy takes it, checked against the compiled kernel's parameter."""
         scalar = isinstance(value, np.generic)
         given = value.itemsize if scalar else 8
         if given != size:

@@ -150,7 +150,7 @@ def test_import_loads_no_heavy_library():
     assert done.stdout.strip() == b""
 
 
-def test_prepared_launch_takes_new_arrays_each_time(backend, x):
+def test_prepared_launch_takes_new_arrays_each_time(backend, x, unobserved):
     triple = scale.prepare(1, 4, (3.0, 4))
     first, second = backend.xp.zeros_like(x), backend.xp.zeros_like(x)
     with pytest.raises(TypeError, match="needs a float32 array"):

@@ -4,12 +4,13 @@ import gc
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from opperf import launch, ops
-from opperf.arrays import FLOATS, address, bfloat16, empty
+from opperf.arrays import ALIGNMENT, FLOATS, address, bfloat16, empty
 from opperf.errors import UserError
 from opperf.measure import Data, Tolerance, needs
 from opperf.measure.check import assert_close
@@ -38,6 +39,7 @@ def model(monkeypatch):
     forget_plans()
     monkeypatch.setattr(cublaslt, "library", lambda: model)
     monkeypatch.setattr(cublaslt, "pointer", address)
+    monkeypatch.setattr(cublaslt, "scratch_bytes", lambda size: SimpleNamespace(ptr=ALIGNMENT))
     monkeypatch.setattr(_linear, "describe", describe)
     monkeypatch.setattr(_linear, "current_place", lambda array: (0, 0))
     yield model

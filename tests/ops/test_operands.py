@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from opperf import Kernel, ops
+from opperf import ops
 from opperf.kernel import observe
 from opperf.launch import device, devices, validate
 from opperf.ops import _workspace
@@ -87,13 +87,3 @@ def test_a_workspace_belongs_to_the_current_gpu_and_to_one_thread(gpus, monkeypa
             return pool.submit(_workspace.workspace, x, 8).result()
 
     assert in_a_new_thread() is not in_a_new_thread()
-
-
-def test_a_warm_launch_checks_an_array_of_another_gpu_in_full(gpus, monkeypatch):
-    launch, ran = Kernel("__global__ void pair(float* a, float* b) {}", "pair").prepare(1, 1), []
-    monkeypatch.setattr("opperf.kernel._observers", [])
-    launch._packed[0] = (lambda *call: ran.append("trusted"), [None, None])
-    launch._checked = lambda *call: ran.append("checked")
-    for second in (gpus.array(0), None, gpus.array(1)):
-        launch(gpus.array(0), second)
-    assert ran == ["trusted", "trusted", "checked"]

@@ -15,6 +15,7 @@ from lessons.scoreboard.proof import CALLS, CHANGING_CALLS, SANITIZERS, STREAM_C
 from opperf import Kernel, guide, ops
 from opperf.kernel import observe
 from opperf.measure import Data, catalog, needs, timing
+from opperf.measure.problem import poisoned_allocations
 from opperf.signature import kernel_names
 from ops import draws
 from support.backend import Backend
@@ -25,7 +26,7 @@ MODULES = draws.modules()
 
 
 @pytest.fixture(params=MODULES)
-def operator(request):
+def operator(request, unobserved):
     if lacks := needs.missing(getattr(MODULES[request.param], "NEEDS", ())):
         pytest.skip(lacks[0])
     return request.param
@@ -40,15 +41,19 @@ def bits(array):
 
 
 def first_seeds(operator):
-    """Check all of an operator's draws. Returns the first seed that launched each kernel instance."""
+    """Check each draw, and that a warm call gives its bits again. Returns each instance's first seed."""
     first, backend = {}, Backend(sys.modules["cupy"])
     for seed, call in enumerate(seeded(operator, CALLS)):
-        with observe(lambda launch, seed=seed: first.setdefault(launch.kernel.name, seed)):
-            try:
-                call.check(call.run(backend))
-            except Exception as error:
-                error.add_note(f"seed {seed}: {[getattr(arg, 'shape', arg) for arg in call.args]}")
-                raise
+        try:
+            with observe(lambda launch, seed=seed: first.setdefault(launch.kernel.name, seed)):
+                result = call.run(backend)
+            call.check(result)
+            with poisoned_allocations(backend.xp):
+                same = bits(call.run(backend)) == bits(result)
+            assert same, "a second call gave other bits"
+        except Exception as error:
+            error.add_note(f"seed {seed}: {[getattr(arg, 'shape', arg) for arg in call.args]}")
+            raise
     return first
 
 
@@ -89,6 +94,8 @@ def test_streams_threads_and_graphs_give_the_same_bits(cupy, operator):
     expected = [bits(call.run(backend)) for call in calls]
 
     def on_own_stream(_):
+        for call in calls:  # a thread's first call takes the slow way
+            call.run(backend)
         uploaded = [[backend.array(arg) for arg in call.args] for call in calls]
         with cupy.cuda.Stream(non_blocking=True) as stream:
             # The hold lets both threads queue all their work, which then runs side by side.

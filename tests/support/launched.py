@@ -55,6 +55,12 @@ def _note_launches():
     (FOLDER / f"{os.getpid()}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
+@pytest.fixture
+def unobserved(monkeypatch):
+    """An observed launch is always checked in full. Without observers, a repeated one takes the warm path."""
+    monkeypatch.setattr("opperf.kernel._observers", [])
+
+
 def gpu_only():
     return {line.split()[0] for line in GPU_ONLY.read_text().splitlines() if line and line[0] != "#"}
 

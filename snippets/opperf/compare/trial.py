@@ -46,6 +46,8 @@ def run(
             trial.check_small()
         for case in experiment.cases if trial.on_gpu else ():
             trial.time(case, record)
+        if "error" in trial.data and not any(state["passed"] for state in trial.variants.values()):
+            raise UserError(trial.data["error"])  # there is nothing to report, as without a GPU
         trial.diagnose(record)
     except _GpuLost:
         trial.notes.append(GPU_LOST)

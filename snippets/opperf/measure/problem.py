@@ -18,7 +18,7 @@ from opperf.measure.definitions import Case, Exercise, Experiment, Variant, unfi
 
 
 @contextmanager
-def _poisoned_allocations(xp: ModuleType) -> Iterator[None]:
+def poisoned_allocations(xp: ModuleType) -> Iterator[None]:
     """Poison what CuPy allocates, since its pool hands back memory that may hold the last right answer."""
     if xp is np:
         yield
@@ -81,7 +81,7 @@ class Problem:
         if any(p.name == "out" and p.default is p.empty for p in unfilled(function, len(self.inputs))):
             keywords["out"] = self._move(self._output())
         call = partial(function, *self.inputs, **keywords)
-        with _poisoned_allocations(self.xp):
+        with poisoned_allocations(self.xp):
             call = call() if variant.prepare else call
             self._wait()
             returned = call()

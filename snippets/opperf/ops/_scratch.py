@@ -10,15 +10,18 @@ from opperf.arrays import Array, empty
 
 
 def scratch(like: Array, shape: tuple[int, ...], dtype: Any = None) -> Array:
-    """As `arrays.empty`, but safe to drop while a CUDA graph is being captured.
-
-    CuPy's pool would hand the memory to the next array while every replay of the graph still writes to it.
-    A stream-ordered allocation becomes part of the graph instead.
-    """
+    """As `arrays.empty`, but safe to drop while a CUDA graph is being captured."""
     if isinstance(like, np.ndarray):
         return empty(like, shape, dtype)
-    cupy = sys.modules["cupy"]
-    dtype = like.dtype if dtype is None else dtype
-    if not cupy.cuda.get_current_stream().is_capturing():
-        return cupy.ndarray(shape, dtype)
-    return cupy.ndarray(shape, dtype, cupy.cuda.malloc_async(math.prod(shape) * np.dtype(dtype).itemsize))
+    dtype = like.dtype if dtype is None else np.dtype(dtype)
+    return sys.modules["cupy"].ndarray(shape, dtype, scratch_bytes(math.prod(shape) * dtype.itemsize))
+
+
+def scratch_bytes(size: int) -> Any:
+    """GPU memory with no array around it, which takes the host a third of the time.
+
+    During a capture, CuPy's pool would hand it to the next array while every replay of the graph still writes
+    to it. A stream-ordered allocation becomes part of the graph instead.
+    """
+    cuda = sys.modules["cupy"].cuda
+    return cuda.malloc_async(size) if cuda.get_current_stream().is_capturing() else cuda.alloc(size)

@@ -100,7 +100,7 @@ def _check(**arrays: Array) -> None:
         if array.dtype.hasobject:
             raise TypeError(f"{name} holds Python objects, which cannot be copied as bytes")
         if array.ndim > MAX_RANK:
-            raise ValueError(f"{name} has {array.ndim} axes, over the limit of {MAX_RANK}")
+            raise ValueError(f"cannot copy a view of {array.ndim} axes, over the limit of {MAX_RANK}")
 
 
 def _broadcast(shape: Dims, strides: Dims, target: Dims) -> Dims:

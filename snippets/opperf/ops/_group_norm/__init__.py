@@ -17,6 +17,7 @@ from opperf.ops._group_norm import choice
 from opperf.ops._group_norm.layouts import VECTOR_BYTES, Problem
 from opperf.ops._group_norm.plans import Plan
 from opperf.ops._scratch import scratch
+from opperf.ops._tiles import scratch_copy
 from opperf.ops._workspace import workspace
 
 Dims = tuple[int, ...]
@@ -110,17 +111,13 @@ def _with_workspace(
         raise
 
 
-def _dense_copy(x: Array) -> Array:
-    return strided_copy(scratch(x, x.shape), x)
-
-
 def _on_a_copy(launch: Launcher, order: Dims, x: Array, weight: Array, bias: Array, out: Array) -> None:
-    launch(_dense_copy(x.transpose(order)), weight, bias, out)
+    launch(scratch_copy(x.transpose(order)), weight, bias, out)
 
 
 def _by_way_of_planar(launch: Launcher, x: Array, weight: Array, bias: Array, out: Array) -> None:
     planar = scratch(x, x.shape)
-    launch(_dense_copy(x), weight, bias, planar)
+    launch(scratch_copy(x), weight, bias, planar)
     strided_copy(out, planar)
 
 

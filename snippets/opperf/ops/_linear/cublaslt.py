@@ -21,7 +21,7 @@ from opperf.arrays import Array, address
 from opperf.errors import UserError
 from opperf.ops._linear import algorithms
 from opperf.ops._linear.route import ALIGNED, Matrix, Product
-from opperf.ops._scratch import scratch
+from opperf.ops._scratch import scratch_bytes
 
 DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}  # cudaDataType_t
 COMPUTE_32F = 68  # cublasComputeType_t: sums in float32, and never rounds float32 inputs to TF32
@@ -175,7 +175,7 @@ class Plan:
     def run(self, x: Array, weight: Array, bias: Array | None, out: Array, stream: int) -> None:
         """Queue the product. The workspace is this call's own, so streams cannot disturb each other."""
         size, result = self._workspace_bytes, pointer(out)
-        workspace = scratch(out, (size,), np.uint8) if size else None
+        workspace = scratch_bytes(size) if size else None
         with self._lock:
             if self._adds_bias and self._bias.value != pointer(bias):
                 self._bias.value = pointer(bias)
@@ -184,5 +184,5 @@ class Plan:
                 self._handle, self._operation,
                 _ALPHA, pointer(weight), self._weight, pointer(x), self._x,
                 _BETA, result, self._out, result, self._out,
-                self._algorithm, pointer(workspace) if size else 0, size, stream,
+                self._algorithm, workspace.ptr if workspace is not None else 0, size, stream,
             )  # fmt: skip
