@@ -14,7 +14,7 @@ from opperf.arrays import bfloat16
 from opperf.ops._bias_act.reference import ACTIVATIONS
 
 DTYPES = {0: np.dtype(np.float32), 2: np.dtype(np.float16), 14: bfloat16}
-WORKSPACE = 4096
+WORKSPACE = {False: 4, True: 4096}  # by whether the sum is split
 HOPPER, OLDER = 66, 23  # algorithm IDs
 LONG_SUM = 4096  # from this k on, a product is split and then reduced
 
@@ -104,7 +104,7 @@ class CublasLtModel:
         k = sides[0] if self.alive[operation]["TRANSA"] else sides[1]
         on_hopper = dtype.itemsize == 2 and found["algo"][0, :3].min() == 16
         found["algo"][0, 3:5] = HOPPER if on_hopper else OLDER, 2 * (k >= LONG_SUM)
-        found["workspace_size"][0] = WORKSPACE
+        found["workspace_size"][0] = WORKSPACE[k >= LONG_SUM]
         at(count, np.int32, 1)[0] = self.candidates
 
     def _matrix(self, pointer, layout, alignment):
@@ -120,8 +120,8 @@ class CublasLtModel:
     ):
         algorithm, workspace, workspace_bytes, _ = rest
         assert (at(alpha, np.float32, 1)[0], at(beta, np.float32, 1)[0]) == (1, 0)
-        assert workspace % 256 == 0 and workspace and workspace_bytes >= WORKSPACE
         *alignments, family, reduces, self.last_tile = at(algorithm, np.uint64, 6).tolist()
+        assert workspace % 256 == 0 and workspace and workspace_bytes >= WORKSPACE[bool(reduces)]
         a, b, d = map(self._matrix, (a, b, d), (a_layout, b_layout, d_layout), alignments)
         settings = self.alive[operation]
         epilogue = self.Epilogue(settings["EPILOGUE"]).name

@@ -14,7 +14,7 @@ cupy.cuda.set_allocator(None)
 # their writes. For those two, zeros stand in for the product, so that they see our own kernels around it.
 without_product = operator == "linear" and tool in ("racecheck", "initcheck")
 if without_product:
-    cublaslt.Plan.run = lambda self, x, weight, bias, out, stream: out.fill(0)
+    cublaslt.Plan.run = lambda self, x, weight, bias, out, *rest: out.fill(0)
 module = draws.modules()[operator]
 for seed in map(int, seeds):
     call = module.draw(draws.Source.seeded(seed, large=True))

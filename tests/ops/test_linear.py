@@ -24,7 +24,13 @@ HALF = np.dtype(np.float16)
 
 
 def describe(array):
-    return array.shape, array.strides, address(array) % route.ALIGNED, 0
+    return array.dtype, array.shape, array.strides, address(array) % route.ALIGNED, 0
+
+
+def result_and_workspace(shape, dtype, start):
+    out = empty(np.empty(0, dtype), shape)
+    assert 0 <= start - out.nbytes < ALIGNMENT
+    return out, address(out) + start
 
 
 def forget_plans():
@@ -41,7 +47,8 @@ def model(monkeypatch):
     monkeypatch.setattr(cublaslt, "pointer", address)
     monkeypatch.setattr(cublaslt, "scratch_bytes", lambda size: SimpleNamespace(ptr=ALIGNMENT))
     monkeypatch.setattr(_linear, "describe", describe)
-    monkeypatch.setattr(_linear, "current_place", lambda array: (0, 0))
+    monkeypatch.setattr(_linear, "current_place", lambda: (0, 0))
+    monkeypatch.setattr(_linear, "result_and_workspace", result_and_workspace)
     yield model
     forget_plans()
 
@@ -186,7 +193,7 @@ def test_random_layers_against_the_model(model):
 
 
 def route_of(x, weight, bias, activation=None):
-    return route.routes(x.dtype, *(route.View(*describe(a)) for a in (x, weight, bias)), activation)[0]
+    return route.routes(*(route.View(*describe(a)) for a in (x, weight, bias)), activation)[0]
 
 
 def test_blas_layouts_are_read_in_place():
@@ -309,13 +316,14 @@ def test_bad_arguments(model, change, error, message):
         ops.linear(**dict(zip(("x", "weight", "bias"), layer(2, 3, 4), strict=True)) | change)
 
 
-def test_numpy_arrays_are_refused():
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_numpy_arrays_are_refused(dtype):
     with pytest.raises(TypeError, match="pass CuPy arrays"):
-        ops.linear(*layer(2, 3, 4))
+        ops.linear(*layer(2, 3, 4, dtype))
 
 
 def test_arrays_on_another_gpu_are_refused(model, monkeypatch):
-    monkeypatch.setattr(_linear, "current_place", lambda array: (1, 0))
+    monkeypatch.setattr(_linear, "current_place", lambda: (1, 0))
     with pytest.raises(ValueError, match="x is on GPU 0, but the current GPU is 1"):
         ops.linear(*layer(2, 3, 4))
 

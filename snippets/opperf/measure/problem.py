@@ -53,8 +53,8 @@ class Problem:
         if not self.arrays:
             raise TypeError(f"the inputs of case {case.label!r} hold no array")
         want = case.call(task.reference, *map(_widen, self.inputs))
-        self.want = self.xp.asarray(want)
-        if want is None or self.want.dtype.hasobject:  # on the GPU, None does not become an object array
+        self.want: Array = None if want is None else self.xp.asarray(want)  # CuPy's error would not say why
+        if want is None or self.want.dtype.hasobject:
             raise TypeError("the reference must return an array of numbers")
         self.tolerance = (
             task.tolerance if isinstance(task.tolerance, Tolerance) else case.call(task.tolerance)

@@ -1,19 +1,34 @@
 """A linear layer as one cuBLASLt call, with bias and activation in its epilogue where it has them."""
 
+import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from opperf.arrays import Array, empty
+from opperf.arrays import ALIGNMENT, Array, empty
 from opperf.ops._bias_act import bias_act_into
 from opperf.ops._checks import check_floats
 from opperf.ops._copy import strided_copy
-from opperf.ops._linear.cublaslt import Plan, current_place, describe
+from opperf.ops._linear.cublaslt import SMALL_WORKSPACE, Plan, current_place, describe, result_and_workspace
 from opperf.ops._linear.finish import finish_sums
 from opperf.ops._linear.route import Finish, Route, View, routes
 from opperf.ops._scratch import scratch
 
 ACTIVATIONS = (None, "relu", "silu", "gelu", "gelu_tanh")
+
+
+class Planned(NamedTuple):
+    """The result's shape and, unless it is empty, its plan.
+
+    A single call with a small workspace finds that at `workspace_start`, past the result's end. Any other
+    follows its `route`.
+    """
+
+    shape: tuple[int, ...]
+    plan: Plan | None = None
+    route: Route | None = None
+    workspace_start: int = 0
 
 
 def linear(x: Array, weight: Array, bias: Array | None, activation: str | None = None) -> Array:
@@ -23,24 +38,22 @@ def linear(x: Array, weight: Array, bias: Array | None, activation: str | None =
     "gelu" (with erf) or "gelu_tanh". Sums are kept in float32, and float32 inputs are never rounded to TF32.
     The result is rounded once, but for "silu" and "gelu", which may round the product too.
     """
-    if bias is None:
-        check_floats(x=x, weight=weight)
-    else:
-        check_floats(x=x, weight=weight, bias=bias)
     if activation not in ACTIVATIONS:
         raise ValueError(f"activation must be one of {', '.join(map(repr, ACTIVATIONS))}, not {activation!r}")
-    device, stream = current_place(x)
-    shape, planned = _plan(
-        x.dtype, describe(x), describe(weight), None if bias is None else describe(bias), activation, device
-    )
-    out = empty(x, shape)
-    if planned is None:
+    try:
+        views = describe(x), describe(weight), None if bias is None else describe(bias)
+    except (AttributeError, ValueError):  # not CuPy's; NumPy refuses `.data` for bfloat16
+        check_floats(x=x, weight=weight, bias=x if bias is None else bias)
+        raise TypeError("linear calls cuBLASLt, which the emulator cannot run: pass CuPy arrays") from None
+    device, stream = current_place()
+    shape, plan, route, workspace_start = _plan(views, activation, device)
+    if plan and workspace_start:
+        out, workspace = result_and_workspace(shape, x.dtype, workspace_start)
+        plan.run(x, weight, bias, out, stream, workspace)
         return out
-    plan, detour = planned
-    if detour is None:
-        plan.run(x, weight, bias, out, stream)
-    else:
-        _run_in_steps(plan, detour, x, weight, bias, activation, out, stream)
+    out = empty(x, shape)
+    if plan and route:
+        _run_in_steps(plan, route, x, weight, bias, activation, out, stream)
     return out
 
 
@@ -70,14 +83,11 @@ def _run_in_steps(
 
 
 @lru_cache(maxsize=256)  # a model has a few dozen shapes
-def _plan(
-    dtype: np.dtype, x: tuple, weight: tuple, bias: tuple | None, activation: str | None, device: int
-) -> tuple[tuple[int, ...], tuple[Plan, Route | None] | None]:
-    """The result's shape and, unless it is empty, its plan, with the route if that is more than one call.
-
-    The tuples among the arguments are the fields of a View.
-    """
-    x, weight, bias = View(*x), View(*weight), View(*bias) if bias else None
+def _plan(views: tuple[tuple, tuple, tuple | None], activation: str | None, device: int) -> Planned:
+    """Check a call and plan it. `views` has the fields of a View for x, weight and bias."""
+    x, weight, bias = View(*views[0]), View(*views[1]), View(*views[2]) if views[2] else None
+    named = {name: view for name, view in (("x", x), ("weight", weight), ("bias", bias)) if view}
+    check_floats(**{name: np.empty(0, view.dtype) for name, view in named.items()})
     if len(weight.shape) != 2:
         raise ValueError(f"weight must have shape (n, k), not {weight.shape}")
     n, k = weight.shape
@@ -85,20 +95,23 @@ def _plan(
         raise ValueError(f"x must have shape (..., {k}) to match a weight of {weight.shape}, not {x.shape}")
     if bias and bias.shape != (n,):
         raise ValueError(f"bias must have shape ({n},) to match a weight of {weight.shape}, not {bias.shape}")
-    for name, view in (("x", x), ("weight", weight), ("bias", bias)):
-        if view and view.device != device:
+    for name, view in named.items():
+        if view.device != device:
             raise ValueError(f"{name} is on GPU {view.device}, but the current GPU is {device}")
     shape = (*x.shape[:-1], n)
     if 0 in shape:
-        return shape, None
-    for route in routes(dtype, x, weight, bias, activation):
+        return Planned(shape)
+    for route in routes(x, weight, bias, activation):
         plan = Plan(route.product, device)
         if plan.is_faithful:
-            one_call = not (route.pack_x or route.pack_weight or route.pack_bias or route.finish)
-            return shape, (plan, None if one_call else route)
+            in_steps = route.pack_x or route.pack_weight or route.pack_bias or route.finish
+            if in_steps or plan.workspace_bytes > SMALL_WORKSPACE:
+                return Planned(shape, plan, route)
+            size = math.prod(shape) * x.dtype.itemsize
+            return Planned(shape, plan, workspace_start=size + -size % ALIGNMENT)
     m = route.product.m
     raise ValueError(
-        f"cuBLASLt has no kernel on this GPU for a {dtype} product with m = {m}, n = {n}, k = {k}"
+        f"cuBLASLt has no kernel on this GPU for a {x.dtype} product with m = {m}, n = {n}, k = {k}"
     )
 
 

@@ -26,6 +26,7 @@ from opperf.ops._scratch import scratch_bytes
 DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}  # cudaDataType_t
 COMPUTE_32F = 68  # cublasComputeType_t: sums in float32, and never rounds float32 inputs to TF32
 WORKSPACE_LIMIT = 32 * 2**20  # what NVIDIA recommends for Hopper; a call takes only what its kernel needs
+SMALL_WORKSPACE = 512  # Hopper's kernels ask for a few bytes, unless they split the sum
 
 _ALPHA_BETA = np.array([1, 0], np.float32)
 _ALPHA, _BETA = address(_ALPHA_BETA), address(_ALPHA_BETA[1:])
@@ -37,16 +38,21 @@ pointer = attrgetter("data.ptr")  # `arrays.address` for CuPy arrays alone, at a
 def describe(array: Array) -> tuple:
     """The fields of a `route.View`, in a plain tuple because this runs on every call."""
     memory = array.data
-    return array.shape, array.strides, memory.ptr % ALIGNED, memory.device_id
+    return array.dtype, array.shape, array.strides, memory.ptr % ALIGNED, memory.device_id
 
 
-def current_place(array: Array) -> tuple[int, int]:
+def current_place() -> tuple[int, int]:
     """The current device and its current stream."""
-    if isinstance(array, np.ndarray):
-        raise TypeError("linear calls cuBLASLt, which the emulator cannot run: pass CuPy arrays")
     cuda = sys.modules["cupy"].cuda
     device = cuda.runtime.getDevice()
     return device, cuda.get_current_stream(device).ptr
+
+
+def result_and_workspace(shape: tuple[int, ...], dtype: np.dtype, start: int) -> tuple[Array, int]:
+    """A new array, and the address of a small workspace `start` bytes on, from a single allocation."""
+    cupy = sys.modules["cupy"]
+    memory = cupy.cuda.alloc(start + SMALL_WORKSPACE)
+    return cupy.ndarray(shape, dtype, memory), memory.ptr + start
 
 
 @cache
@@ -85,7 +91,7 @@ class Plan:
         self._found = np.zeros(1, self._lt.matmul_heuristic_result_dtype)
         self._algorithm = address(self._found)  # the struct's first member
         self.is_faithful = self._search(product) and self._review(product)
-        self._workspace_bytes = int(self._found["workspace_size"][0])
+        self.workspace_bytes = int(self._found["workspace_size"][0])
         self._lock = threading.Lock()  # the bias's address lives in the descriptor, which threads share
         self._bias = ctypes.c_uint64()
         self._bias_attribute = (
@@ -172,10 +178,14 @@ class Plan:
             changed["workspace_size"] = checked["workspace_size"]
             self._found[:] = changed
 
-    def run(self, x: Array, weight: Array, bias: Array | None, out: Array, stream: int) -> None:
-        """Queue the product. The workspace is this call's own, so streams cannot disturb each other."""
-        size, result = self._workspace_bytes, pointer(out)
-        workspace = scratch_bytes(size) if size else None
+    def run(
+        self, x: Array, weight: Array, bias: Array | None, out: Array, stream: int, workspace: int = 0
+    ) -> None:
+        """Queue the product. Each call has its own workspace, given or new, so streams cannot collide."""
+        size, result = self.workspace_bytes, pointer(out)
+        if size and not workspace:
+            memory = scratch_bytes(size)
+            workspace = memory.ptr
         with self._lock:
             if self._adds_bias and self._bias.value != pointer(bias):
                 self._bias.value = pointer(bias)
@@ -184,5 +194,5 @@ class Plan:
                 self._handle, self._operation,
                 _ALPHA, pointer(weight), self._weight, pointer(x), self._x,
                 _BETA, result, self._out, result, self._out,
-                self._algorithm, workspace.ptr if workspace is not None else 0, size, stream,
+                self._algorithm, workspace, size, stream,
             )  # fmt: skip

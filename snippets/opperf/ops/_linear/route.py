@@ -15,6 +15,7 @@ LARGEST_STEP = 2**31 - 1  # in elements; the library's kernels keep a leading di
 class View(NamedTuple):
     """All that the route depends on in an operand. `offset` is its address modulo 16."""
 
+    dtype: np.dtype
     shape: Dims
     strides: Dims
     offset: int
@@ -64,9 +65,9 @@ class Route(NamedTuple):
     finish: Finish | None
 
 
-def as_matrix(view: View, itemsize: int) -> Matrix | None:
+def as_matrix(view: View) -> Matrix | None:
     """Describe a view whose leading axes count as rows, or return None if BLAS cannot read it in place."""
-    k, along_row = view.shape[-1], view.strides[-1]
+    itemsize, k, along_row = view.dtype.itemsize, view.shape[-1], view.strides[-1]
     lengths, (steps,) = merge_dims(view.shape[:-1], view.strides[:-1])
     if len(lengths) > 1 or view.offset % itemsize or k == 0:
         return None
@@ -102,11 +103,11 @@ def endings(activation: str | None, has_bias: bool, itemsize: int) -> list[tuple
     return [*found, ("DEFAULT", Finish.SUMS)]
 
 
-def routes(dtype: np.dtype, x: View, weight: View, bias: View | None, activation: str | None) -> list[Route]:
+def routes(x: View, weight: View, bias: View | None, activation: str | None) -> list[Route]:
     """The routes to a result that is not empty. Their products may be padded beyond its n and k."""
-    size = dtype.itemsize
+    dtype, size = x.dtype, x.dtype.itemsize
     m, (n, k) = math.prod(x.shape[:-1]), weight.shape
-    x_matrix, weight_matrix = as_matrix(x, size), as_matrix(weight, size)
+    x_matrix, weight_matrix = as_matrix(x), as_matrix(weight)
     padded_n, padded_k = n, max(k, 1)  # an empty sum is 0, as is a sum of one zero
     if worth_aligning(m, n, k, size):
         padded_n, padded_k = n + -n % (ALIGNED // size), k + -k % (ALIGNED // size)
