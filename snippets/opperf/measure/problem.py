@@ -53,9 +53,9 @@ class Problem:
         if not self.arrays:
             raise TypeError(f"the inputs of case {case.label!r} hold no array")
         want = case.call(task.reference, *map(_widen, self.inputs))
-        self.want: Array = None if want is None else self.xp.asarray(want)  # CuPy's error would not say why
-        if want is None or self.want.dtype.hasobject:
+        if want is None or (want := self.xp.asarray(want)).dtype.hasobject:
             raise TypeError("the reference must return an array of numbers")
+        self.want: Array = want
         self.tolerance = (
             task.tolerance if isinstance(task.tolerance, Tolerance) else case.call(task.tolerance)
         )
