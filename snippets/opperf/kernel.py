@@ -12,8 +12,9 @@ import numpy as np
 from opperf import arguments, gpu, signature
 from opperf.arrays import Strided
 from opperf.launch import devices
-from opperf.launch.limits import Dims, Shape, as_dims, validate
+from opperf.launch.limits import Dims, Shape, as_dims
 from opperf.loaded import Attributes, Loaded
+from opperf.options import header_stamp, macros
 from opperf.packed import Packed
 from opperf.sources import inline_headers
 
@@ -49,11 +50,12 @@ class _Program:
     def __init__(self, source: str, name: str, options: tuple[str, ...], cooperative: bool) -> None:
         self.name, self.options, self.cooperative = name, options, cooperative
         self.code = inline_headers(source)
+        self.code += header_stamp(self.code, options)
         self.loaded: dict[int, Loaded] = {}
 
     @cached_property
     def parameters(self) -> tuple[signature.Parameter, ...] | None:
-        return signature.parse(self.code, self.name)
+        return signature.parse(macros(self.options) + self.code, self.name)
 
     @cached_property
     def converters(self) -> list[arguments.Converter] | None:
@@ -90,12 +92,18 @@ class Kernel:
 
     `name` is a `__global__` function of `source`, or a template instance such as `"add<float, 4>"`.
     `#include "vector.cuh"` and the like find opperf's device headers. `options` go to the compiler, and
-    `cooperative` allows a grid-wide barrier. Compiling waits for the first launch, and is cached.
+    `cooperative` allows a grid-wide barrier. Compiling waits for the first launch, and is cached. Your own
+    headers, found through `-I`, are read once in a process.
+
+    An array's dtype is checked unless the parameter points to bytes, a struct, or a type that an `#if` or one
+    of your headers decides.
     """
 
     def __init__(
         self, source: str, name: str, options: Sequence[str] = (), cooperative: bool = False
     ) -> None:
+        if isinstance(options, str):
+            raise TypeError(f"{name}: the options go in a tuple, as in options=({options!r},)")
         self.source, self.name, self.options = source, name, tuple(options)
         self._program = _program(source, name, self.options, cooperative)
 
@@ -127,8 +135,8 @@ class Kernel:
             return
         from opperf import emulator
 
-        validate(grid, block, devices.emulated(), shared_bytes=shared_mem)
-        emulator.launch(self.code, self.name, self.options, grid, block, values, shared_mem)
+        cooperative = self._program.cooperative
+        emulator.launch(self.code, self.name, self.options, grid, block, values, shared_mem, cooperative)
 
     def prepare(
         self, grid: Shape, block: Shape, scalars: Sequence[Any] = (), shared_mem: int = 0

@@ -26,7 +26,7 @@ _DTYPES = {c_type: np.dtype(name) for name, c_type in C_TYPES.items()} | {
 }
 _TYPE_WORDS = {"char", "short", "int", "long", "signed", "unsigned", "float", "double", "bool"}
 _QUALIFIERS = re.compile(r"\b(const|volatile|__restrict__|__restrict|__grid_constant__|struct)\b|\bstd::")
-_VECTOR = re.compile(r"(float|double|(?:__)?half|(?:__)?nv_bfloat16|u?int)([24])")
+_VECTOR = re.compile(r"(float|double|(?:__)?half|(?:__)?nv_bfloat16|u?int)([234])")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def parse(code: str, name: str) -> tuple[Parameter, ...] | None:
     found = _declarations(text).get(base.split("::")[-1].strip(), [])
     if len({len(_split(parameters)) for _, parameters in found}) != 1:
         return None
-    aliases = _aliases(text)
+    aliases = _aliases(code)
     arguments = _split(given.rpartition(">")[0])
     readings = set()
     for template, parameters in found:
@@ -93,13 +93,19 @@ def _split(text: str) -> list[str]:
     return [" ".join(item.split()) for item in items if item.strip()]
 
 
+def _is_attribute(call: re.Match[str]) -> bool:
+    """Whether this is an attribute, or a macro for one, and not yet the kernel's name."""
+    after = call.string[_closing(call.string, call.end() - 1, "()") + 1 :].lstrip()
+    return call[1].startswith("__") or (call[1].isupper() and not after.startswith(("{", ";")))
+
+
 def _declarations(text: str) -> dict[str, list[tuple[str, str]]]:
     """Each kernel's template parameters and parameters, as text."""
     kernels: dict[str, list[tuple[str, str]]] = {}
     call = re.compile(r"(\w+)\s*\(")
     for keyword in re.finditer(r"\b__global__\b", text):
         found = call.search(text, keyword.end())
-        while found and (found[1].startswith("__") or found[1].isupper()):  # attributes and their macros
+        while found and _is_attribute(found):
             found = call.search(text, _closing(text, found.end() - 1, "()"))
         if not found:
             continue
@@ -111,9 +117,11 @@ def _declarations(text: str) -> dict[str, list[tuple[str, str]]]:
     return kernels
 
 
-def _aliases(text: str) -> dict[str, str]:
-    """The names that `using` or `typedef` gives one meaning only."""
-    pairs = set(re.findall(r"\busing\s+(\w+)\s*=\s*([^;]+);", text))
+def _aliases(code: str) -> dict[str, str]:
+    """The names that `using`, `typedef` or `#define` gives one meaning only."""
+    text, lines = _plain(code), without_comments(code)
+    pairs = set(re.findall(r"(?m)^[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)[ \t]*(.*?)\s*$", lines))
+    pairs |= set(re.findall(r"\busing\s+(\w+)\s*=\s*([^;]+);", text))
     pairs |= {(name, meaning) for meaning, name in re.findall(r"\btypedef\s+([^;{]+?)\s*\b(\w+)\s*;", text)}
     names = [name for name, _ in pairs]
     return {name: meaning for name, meaning in pairs if names.count(name) == 1}
@@ -134,6 +142,8 @@ def _parameter(declared: str, position: int, aliases: dict[str, str]) -> Paramet
         return Parameter(name, declared, False, _DTYPES.get(kind))
     if vector := _VECTOR.fullmatch(kind):
         element = _DTYPES[vector[1].replace("uint", "int")]
+        if vector[2] == "3":
+            return Parameter(name, declared, True, element)
         raw_bytes = element.kind == "i"  # int4 and its kin are how kernels move any 16 bytes
         alignment = min(16, element.itemsize * int(vector[2]))
         return Parameter(name, declared, True, None if raw_bytes else element, alignment)

@@ -50,7 +50,7 @@ def inline_headers(source: str, label: str = "kernel.cu", folders: tuple[Path, .
 
     def expand(text: str, name: str) -> str:
         lines = [f'#line 1 "{name}"']
-        for number, line in enumerate(text.split("\n"), start=1):
+        for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), start=1):
             found = _QUOTED_INCLUDE.match(line)
             paths = [folder / found[1] for folder in folders] if found else []
             header = next((path for path in paths if path.is_file()), None)

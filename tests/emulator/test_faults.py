@@ -5,7 +5,7 @@ import pytest
 
 from opperf import Kernel, KernelFault, emulator
 from opperf.arrays import Strided
-from opperf.errors import CompileError, EmulatorError
+from opperf.errors import CompileError, EmulatorError, LaunchError
 from support.one_kernel import kernel
 
 pytestmark = pytest.mark.needs("g++")
@@ -35,6 +35,11 @@ FAULTS = {
     "two writes": ("__shared__ float one; one = t; __syncthreads(); x[t] = one;", "race.*'one'"),
     "update": (SHARED + "s[t % 32] += 1;", "race"),
     "atomic and plain": (SHARED + "atomicAdd(s, 1.0f); x[t] = s[0];", "race.*atomic"),
+    "atomic after a store": (SHARED + "if (t == 0) s[0] = 0; atomicAdd(s, 1.0f);", "race.*atomic.*store"),
+    "load after its own atomic": (
+        SHARED + "atomicAdd(s, 1.0f); __syncwarp(); if (t == 63) x[0] = s[0];",
+        r"race.*load.*atomic by thread \(31, 0, 0\)",
+    ),
     "__syncwarp across warps": (SHARED + "s[t] = t; __syncwarp(); x[t] = s[t ^ 32];", "race"),
     "__syncwarp of other lanes": (
         SHARED + "s[t] = t; __syncwarp(3u << (t & 30)); x[t] = s[t ^ 2];",
@@ -108,6 +113,9 @@ def test_a_grid_barrier_that_a_block_skips():
     tested = kernel(
         "if (blockIdx.x) cooperative_groups::this_grid().sync();", before="#include <cooperative_groups.h>"
     )
+    with pytest.raises(KernelFault, match=r"needs .*cooperative=True"):
+        tested(2, 32, (np.zeros(1, np.float32),))
+    tested = Kernel(tested.source, "tested", cooperative=True)
     with pytest.raises(KernelFault, match=r"deadlock.*grid barrier"):
         tested(2, 32, (np.zeros(1, np.float32),))
     with pytest.raises(EmulatorError, match="at most 32,768 threads"):
@@ -186,6 +194,18 @@ def test_a_compile_error_has_the_line():
 def test_more_static_shared_memory_than_cuda_compiles():
     with pytest.raises(CompileError, match="49156 bytes of __shared__"):
         kernel("__shared__ float s[12288], one; x[0] = s[0] + one;")(1, 1, (np.zeros(1, np.float32),))
+
+
+def test_static_and_dynamic_shared_memory_count_together():
+    tested, most = kernel("__shared__ float s[256]; s[0] = 1; x[0] = s[0];"), 227 * 1024
+    tested(1, 1, (np.zeros(1, np.float32),), most - 1024)
+    with pytest.raises(LaunchError, match=f"asks for {most + 4} bytes"):
+        tested(1, 1, (np.zeros(1, np.float32),), most - 1020)
+
+
+def test_a_misspelt_header_is_a_mistake_and_no_missing_feature():
+    with pytest.raises(CompileError, match=r'no header "vektor\.cuh"'):
+        kernel("", before='#include "vektor.cuh"')(1, 1, (np.zeros(1, np.float32),))
 
 
 def test_a_wrong_kernel_name():

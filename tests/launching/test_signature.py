@@ -16,6 +16,14 @@ def read(source, name="k"):
     [
         ("__global__ void k() {}", "k", []),
         ("__global__ void k(void) {}", "k", []),
+        ("__global__ void BOUNDS(256) SAXPY(float* x) {}", "SAXPY", [("x", True, "float32")]),
+        ("#define REAL float // why\r\n__global__ void k(REAL* x) {}", "k", [("x", True, "float32")]),
+        (
+            "#if WIDE\n#define REAL double\n#else\n#define REAL float\n#endif\n__global__ void k(REAL* x) {}",
+            "k",
+            [("x", True, None)],
+        ),
+        ("__global__ void k(float3* x) {}", "k", [("x", True, "float32")]),
         (
             "__global__ void k(float const *__restrict__ a, unsigned n) {}",
             "k",

@@ -17,8 +17,10 @@ from opperf.emulator import binding, module, reports, runtime, traces
 from opperf.emulator.module import Memory
 from opperf.emulator.runtime import Space
 from opperf.errors import EmulatorError
+from opperf.launch import devices
+from opperf.launch.limits import validate
 
-__all__ = ["current_warp_size", "launch", "trace", "warp_size"]
+__all__ = ["current_warp_size", "trace", "warp_size"]
 
 MAX_THREADS = 2**26  # in one launch: about a minute of a kernel with barriers
 MAX_STEPS = 2**29  # of one thread block, in basic blocks, accesses and waits: a few seconds
@@ -65,8 +67,10 @@ def launch(
     block: tuple[int, int, int],
     args: Sequence[Any],
     shared_mem: int,
+    cooperative: bool,
 ) -> None:
-    """Run a launch that `opperf.Kernel` has validated, with the arguments that it has converted."""
+    """Run a launch for `opperf.Kernel`, with the arguments that it has converted."""
+    validate(grid, block, devices.emulated(), shared_bytes=shared_mem)
     threads = math.prod(grid) * math.prod(block)
     if threads > MAX_THREADS:
         raise EmulatorError(
@@ -75,6 +79,7 @@ def launch(
         )
     lanes, listeners = current_warp_size(), _traces.get()
     loaded = module.load(code, name, options, lanes)
+    validate(grid, block, devices.emulated(), shared_bytes=shared_mem + loaded.shared_bytes)
     names = _parameter_names(code, name, len(args))
     parameters = binding.pack(name, names, args, loaded.parameter_sizes)
     memory = [
@@ -89,7 +94,8 @@ def launch(
     ]
     regions = (runtime.Region * len(memory))(*(runtime.Region(m.begin, m.end, m.space) for m in memory))
     limits = (MAX_STEPS, MAX_TRACED, MAX_RESIDENT)
-    config = runtime.Config(loaded.entry, grid, block, lanes, bool(listeners), regions, len(memory), *limits)
+    modes = (lanes, bool(listeners), cooperative)
+    config = runtime.Config(loaded.entry, grid, block, *modes, regions, len(memory), *limits)
     run = reports.Run(name, code, loaded, config, memory)
     with _running:
         fault = runtime.run(config, parameters)

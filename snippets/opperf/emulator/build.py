@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opperf.errors import CompileError, EmulatorError
+from opperf.options import include_folders, macros
 from opperf.sources import cache_dir
 
 SHIM = Path(__file__).parent / "shim"
@@ -47,6 +48,7 @@ _DYNAMIC_SHARED = re.compile(
 _STATIC_SHARED = re.compile(r"\bstatic\s+__shared__\b|\b__shared__\s+static\b")
 # The shim's `while` macro cannot take a declaration, so such a loop gets a macro of its own.
 _DECLARING_WHILE = re.compile(r"\bwhile(?=\s*\(\s*\w[\w:<>,*& ]*[\s*&]\w+\s*=(?!=))")
+_INCLUDED = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([\w./]+)', re.MULTILINE)
 _ALIGNMENT = re.compile(r"\b(?:__align__|alignas)\s*\((?:[^()]|\([^()]*\))*\)")
 
 _ENTRY = """
@@ -54,9 +56,10 @@ _ENTRY = """
 extern "C" {{ __attribute__((visibility("default"))) opperf::Entry<&{name}> opperf_entry; }}
 """
 
+_ABSENT_HEADER = r"fatal error: (\S+): No such file"
 # The compiler's complaints that mean a missing feature, not a mistake in the source.
 _UNSUPPORTED = {
-    r"fatal error: (\S+): No such file": "the header <{}>",
+    _ABSENT_HEADER: "the header <{}>",
     r"Assembler messages|impossible constraint|put constraint|in 'asm'|in asm": "inline PTX",
     r"error: .*\b(unsupported_clusters|this_cluster|cluster_group)\b": "thread-block clusters",
     r"error: '(\w+)' (?:is not a member of|in namespace) '(?:cg|cooperative_groups)'": "the groups' {}",
@@ -73,11 +76,14 @@ def runtime_library() -> Path:
 
 def kernel_library(code: str, name: str, options: Sequence[str], warp_size: int) -> Path:
     """A shared library whose `opperf_entry` runs one thread of the kernel `name`."""
-    flags = (*_KERNEL_FLAGS, f"-DOPPERF_WARP_SIZE={warp_size}", *_host_options(options))
+    folders = (f"-I{folder}" for folder in include_folders(options))
+    flags = (*_KERNEL_FLAGS, f"-DOPPERF_WARP_SIZE={warp_size}", *folders)
+    if any(option.endswith("c++20") for option in options):
+        flags += ("-std=c++20",)
     if _toolchain().major >= 16:  # which forwards a struct's copy by loading its source again
         flags += ("-fno-tree-forwprop",)
     libraries = (str(runtime_library()), "-lm", "-lc", "-lgcc", "-Wl,--no-undefined")
-    source = _DECLARING_WHILE.sub("OPPERF_DECLARING_WHILE", _adapt_shared(code))
+    source = _prelude(code, options) + _DECLARING_WHILE.sub("OPPERF_DECLARING_WHILE", _adapt_shared(code))
     return _compile(name, source + _ENTRY.format(name=name), flags, libraries)
 
 
@@ -92,21 +98,12 @@ def _adapt_shared(code: str) -> str:
     return _STATIC_SHARED.sub("__shared__", _DYNAMIC_SHARED.sub(reference, code))
 
 
-def _host_options(options: Sequence[str]) -> list[str]:
-    """The NVRTC options that change the meaning of the source. The others only steer code generation."""
-    spellings = {
-        "--define-macro=": "-D",
-        "--undefine-macro=": "-U",
-        "--include-path=": "-I",
-        "--std=": "-std=",
-    }
-    kept = []
-    for option in options:
-        for long, short in spellings.items():
-            option = option.replace(long, short, 1)
-        if re.fullmatch(r"-[DUI]\s*\S.*|-std=c\+\+20", option, re.DOTALL):
-            kept.append(option[:2] + option[2:].lstrip())
-    return kept
+def _prelude(code: str, options: Sequence[str]) -> str:
+    """The options' macros, behind the shim's headers, where a macro called N would do harm."""
+    if not (defined := macros(options)):
+        return ""
+    headers = [name for name in _INCLUDED.findall(code) if (SHIM / name).is_file()]
+    return "".join(f"#include <{name}>\n" for name in headers) + defined
 
 
 class _Toolchain(NamedTuple):
@@ -160,7 +157,7 @@ def _compile(name: str, source: str, flags: Sequence[str], libraries: Sequence[s
             check=False,
         )
         if result.returncode:
-            raise _compile_error(name, result.stderr)
+            raise _compile_error(name, source, result.stderr)
         output.replace(library)  # atomic, so a parallel test sees the whole file or none
     return library
 
@@ -175,7 +172,11 @@ def _is_whole(library: Path) -> bool:
     return elf.startswith(b"\x7fELF") and len(elf) >= table + 64 * count
 
 
-def _compile_error(name: str, log: str) -> Exception:
+def _compile_error(name: str, source: str, log: str) -> Exception:
+    if (absent := re.search(_ABSENT_HEADER, log)) and f'"{absent[1]}"' in source:
+        return CompileError(
+            f'{name}: there is no header "{absent[1]}". Its folder goes in an -I option.\n{log}'
+        )
     first = next((line for line in log.splitlines() if "error" in line), "")
     for pattern, feature in _UNSUPPORTED.items():
         if found := re.search(pattern, log):

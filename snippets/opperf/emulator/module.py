@@ -51,6 +51,7 @@ class Module:
             if name != "opperf_entry":
                 begin = self._base + offset
                 self.variables.append(Memory(_plain(name), space, begin, begin + size, begin, begin))
+        self.shared_bytes = sum(one.end - one.begin for one in self.variables if one.space == Space.SHARED)
 
     def lines(self, addresses: Iterable[int]) -> dict[int, list[tuple[str, int]]]:
         """For each return address, the file and line of its call, then those that it was inlined into."""
@@ -70,8 +71,7 @@ class Module:
 def load(code: str, name: str, options: tuple[str, ...], warp_size: int) -> Module:
     runtime.library()
     loaded = Module(build.kernel_library(code, name, options, warp_size))
-    declared = sum(found.end - found.begin for found in loaded.variables if found.space == Space.SHARED)
-    if declared > MAX_STATIC_SHARED:
+    if (declared := loaded.shared_bytes) > MAX_STATIC_SHARED:
         raise CompileError(
             f"{name} declares {declared} bytes of __shared__ variables, and CUDA allows {MAX_STATIC_SHARED}. "
             "For more, use `extern __shared__` and the launch's shared_mem"

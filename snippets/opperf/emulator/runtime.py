@@ -49,6 +49,7 @@ class Config(c.Structure):
         ("block", c.c_uint32 * 3),
         ("warp_size", c.c_uint32),
         ("tracing", c.c_uint32),
+        ("cooperative", c.c_uint32),
         ("regions", c.POINTER(Region)),
         ("region_count", c.c_size_t),
         ("max_steps", c.c_uint64),

@@ -17,9 +17,15 @@ struct Touch {
     Access access;
 };
 
-// The history of one byte of shared memory: its last write, and two reads that a later write might race.
+// Loads do not race each other, and nor do atomics. Two of a kind are enough to find a later access that does.
+struct Peers {
+    Touch last, earlier;
+};
+
+// The history of one byte of shared memory.
 struct History {
-    Touch write, read, earlier_read;
+    Touch store;
+    Peers loads, atomics;
 };
 
 std::vector<History> histories;
@@ -55,23 +61,25 @@ bool ordered(const Touch& before) {
 
 void check_races(History* history, uintptr_t address, size_t size, Access access, uintptr_t pc) {
     auto require_order = [&](const Touch& before) {
-        if (ordered(before) || (access == ATOMIC && before.access == ATOMIC)) return;
+        if (ordered(before)) return;
         fault.other_thread = before.thread, fault.other_pc = before.pc, fault.other_access = before.access;
         refuse(RACE, address, size, access, pc);
     };
     steps_left -= 2 * size;
     const Touch touch{now, pc, opperf_rank, access};
     for (History* byte = history; byte < history + size; ++byte) {
-        require_order(byte->write);
-        if (access != LOAD) {
-            require_order(byte->read), require_order(byte->earlier_read);
-            byte->write = touch;
+        require_order(byte->store);
+        if (access != LOAD) require_order(byte->loads.last), require_order(byte->loads.earlier);
+        if (access != ATOMIC) require_order(byte->atomics.last), require_order(byte->atomics.earlier);
+        if (access == STORE) {
+            byte->store = touch;
             continue;
         }
-        // Keep a read by another warp in preference, as no __syncwarp can order it.
-        if (!ordered(byte->read) && (warp_of(byte->read.thread) != warp_of(opperf_rank) || ordered(byte->earlier_read)))
-            byte->earlier_read = byte->read;
-        byte->read = touch;
+        // Keep an access by another warp in preference, as no __syncwarp can order it.
+        Peers& peers = access == LOAD ? byte->loads : byte->atomics;
+        if (!ordered(peers.last) && (warp_of(peers.last.thread) != warp_of(opperf_rank) || ordered(peers.earlier)))
+            peers.earlier = peers.last;
+        peers.last = touch;
     }
 }
 

@@ -243,7 +243,10 @@ int opperf_barrier(int predicate, opperf::Tally tally) {
     return tally == opperf::Tally::any ? votes != 0 : votes;
 }
 
-void opperf_grid_barrier() { wait(State::in_grid_barrier, CALLER); }
+void opperf_grid_barrier() {
+    if (!config.cooperative) fault.text = "a grid barrier needs Kernel(..., cooperative=True)", fail(TRAP, CALLER);
+    wait(State::in_grid_barrier, CALLER);
+}
 
 Mask opperf_active_mask() { return wait(State::in_active_mask, CALLER); }
 

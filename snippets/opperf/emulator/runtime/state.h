@@ -35,7 +35,7 @@ struct Region {
 struct Config {
     void (*entry)();
     uint3 grid, block;
-    uint32_t warp_size, tracing;
+    uint32_t warp_size, tracing, cooperative;
     const Region* regions;
     size_t region_count;
     uint64_t max_steps, max_events, max_resident;
