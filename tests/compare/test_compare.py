@@ -90,6 +90,7 @@ def test_fault_on_unaligned_views_names_the_variant_and_spares_earlier_results(e
         (("k < min(i + 8, n)", "k < min(i + 8, n - 1)"), "never written"),
         (('(SOURCE, "eight_per_thread")', '(SOURCE + "oops", "eight_per_thread")'), "oops"),
         (("(x.size + 2047) // 2048", "x.size // 2048"), "grid x is 0"),
+        (("(x.size + 2047) // 2048", "__import__('sys').exit(0)"), "SystemExit"),
         (
             ("(x.size + 2047) // 2048", "blocks"),
             r"NameError: name 'blocks' is not defined (mine.py, line 35)",
@@ -114,6 +115,18 @@ def test_variant_may_refuse_what_it_was_not_written_for(edited):
     report = compare(edited(('    Kernel(SOURCE, "eight', check + '    Kernel(SOURCE, "eight')))
     assert report.failures == []
     assert "refuses 3, such as rows=1, columns=1: needs multiples of 8" in report.markdown
+    assert (
+        report.record.data["variants"]["after"]["awkward"] + 3
+        == report.record.data["variants"]["before"]["awkward"]
+    )
+
+
+def test_variant_that_refuses_everything_fails(edited):
+    report = compare(
+        edited(('    Kernel(SOURCE, "eight', '    raise ValueError("a bug")\n    Kernel(SOURCE, "eight'))
+    )
+    (failure,) = report.failures
+    assert failure.startswith("after ") and "a bug" in failure
 
 
 @pytest.mark.parametrize(
@@ -143,7 +156,8 @@ def timed(**times):
     """A report of one case, for the tests of what is made of times."""
     results = {name: Measurement([us - 0.1, us, us + 0.1] * 7, 5.0, 0.1) for name, us in times.items()}
     variants = {
-        name: {"library": name == "lib", "passed": 1, "refused": [], "findings": []} for name in times
+        name: {"library": name == "lib", "passed": 1, "awkward": 0, "refused": [], "findings": []}
+        for name in times
     }
     data = {"variants": variants, "notes": [], "command": None, "baseline": None}
     case = CaseRecord("a|b", {}, 50_000_000, None, results)

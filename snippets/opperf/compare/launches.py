@@ -22,7 +22,7 @@ def watch_raw_kernels() -> None:
         def __call__(self, grid: Any, block: Any, args: Any, **options: Any) -> None:
             for seen in _listeners:
                 dims = as_dims(grid, "grid"), as_dims(block, "block")
-                kernel = Kernel(self.code, self.name, self.options)
+                kernel = Kernel(self.code, self.name, self.options, self.enable_cooperative_groups)
                 seen.append(Launch(kernel, *dims, args, options.get("shared_mem", 0), emulated=False))
             super().__call__(grid, block, args, **options)
 

@@ -46,6 +46,12 @@ def failures(record: Record) -> list[str]:
     """Why the run does not pass."""
     variants, baseline = record.data["variants"], record.data["baseline"]
     found = [f"{name} fails {state['error']}" for name, state in variants.items() if "error" in state]
+    found += [
+        f"{name} refuses every case that can be checked here, such as {state['refused'][0]}\n"
+        "Put a case that it takes into `small`."
+        for name, state in variants.items()
+        if state["refused"] and not (state["passed"] or "error" in state or "skipped" in state)
+    ]
     found += [record.data["error"]] if "error" in record.data else []
     if not found and not any(state["passed"] for state in variants.values()):
         found.append("no variant could be checked on this machine")
@@ -137,7 +143,7 @@ def _checks(record: Record) -> Iterator[str]:
             outcome = f"**fails**, after passing {state['passed']} cases"
         else:
             outcome = f"right on {state['passed']} cases"
-            outcome += "" if state["library"] else ", awkward sizes and unaligned views included"
+            outcome += f", {state['awkward']} of them derived to be awkward" if state["awkward"] else ""
         if refused := state["refused"]:
             outcome += f"; refuses {len(refused)}, such as {_text(refused[0])}"
         yield f"- {_text(name)}: {outcome}"

@@ -77,7 +77,13 @@ class _Trial:
         self.notes: list[str] = []
         self.launched: dict[tuple[str, str], list[evidence.Shape]] = {}
         self.variants: dict[str, dict[str, Any]] = {
-            name: {"library": experiment.variant(name).library, "passed": 0, "refused": [], "findings": []}
+            name: {
+                "library": experiment.variant(name).library,
+                "passed": 0,
+                "awkward": 0,
+                "refused": [],
+                "findings": [],
+            }
             for name in experiment.variants
         }
         for name, why in zip(
@@ -96,7 +102,7 @@ class _Trial:
         """Note an error against the variant, which then takes no further part."""
         try:
             yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if self.on_gpu and isinstance(error, runner.out_of_memory()):
                 raise
             own = is_users(traceback.extract_tb(error.__traceback__)[-1].filename)
@@ -122,7 +128,7 @@ class _Trial:
             return Problem(self.experiment, case, Data(self.xp), awkward.shifted if unaligned else None)
         except runner.out_of_memory():
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise UserError(f"the inputs or the reference fail on {case.label}: {explain(error)}") from None
 
     def check_small(self) -> None:
@@ -141,6 +147,7 @@ class _Trial:
                 if own or not variant.library:  # the awkward cases are for the user's code
                     with self.blaming(name, case, may_refuse=not own):
                         self.check(name, variant, problem)
+                        self.variants[name]["awkward"] += not own
         if len(unmade) == len(derived) and not (self.experiment.small or self.on_gpu):
             raise UserError(unmade[0])
         if unmade:
@@ -209,7 +216,7 @@ def _same_bytes(a: Any, b: Any) -> bool:
     return bool((a.ravel().view(np.uint8) == b.ravel().view(np.uint8)).all())
 
 
-def _wants_gpu(error: Exception) -> bool:
+def _wants_gpu(error: BaseException) -> bool:
     """Whether an error, on a machine without a GPU, comes from a library that needs one."""
     if isinstance(error, ImportError):
         return str(error.name).startswith(GPU_LIBRARIES)
