@@ -216,6 +216,15 @@ def test_pass_leaves_other_dtypes_and_hooked_modules():
 
 
 @torch.no_grad()
+def test_the_limits_that_the_chapter_states():
+    net, x, seen = Net(BODIES["modules"][1]), operands("cpu")[0], []
+    net.register_forward_hook(lambda *_: seen.append(1))
+    assert not fuse_group_norm_silu(net, x)._forward_hooks and not seen
+    with pytest.raises(RuntimeError, match="ShapeProp"):
+        fuse_group_norm_silu(Net(lambda net, x: x[x > 0]), x)
+
+
+@torch.no_grad()
 def test_pass_runs_nothing_on_the_real_model():
     model = nn.Sequential(nn.BatchNorm2d(8), nn.GroupNorm(2, 8), nn.SiLU())
     assert fused_calls(fuse_group_norm_silu(model, operands("cpu")[0])) == 1

@@ -6,6 +6,7 @@ import IPython
 import pytest
 
 from opperf import guide, page
+from opperf.page import session
 from page.synthetic import BIG, doubling
 
 
@@ -31,6 +32,11 @@ def test_an_edited_kernel_is_checked_and_the_record_withheld(run_cell, shown):
     assert "does not pass" in shown[1] and "plain, on tail" in shown[1] and "<svg" not in shown[1]
     run_cell("plain.py", "the guard", "only a comment differs")
     assert result.time("plain", BIG) == "1,074 µs"
+
+
+def test_a_line_above_the_lessons_name_does_not_hide_an_edit(run_cell):
+    run_cell("plain.py", "# lessons/", "import math\n# lessons/")
+    assert "import math" in session.apply_edits()["lessons/doubling/plain.py"]
 
 
 def test_an_edit_is_measured_again_on_a_gpu(run_cell, go_live):

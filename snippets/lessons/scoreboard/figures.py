@@ -41,7 +41,12 @@ def against_best_peer(ax: Any, *records: Record) -> None:
     ax.set_xlabel("Speed over the best peer's")
 
 
-def _dots(ax: Any, records: tuple[Record, ...], values: dict[str, Any], key: bool = True) -> None:
+def _timed(records: tuple[Record, ...]) -> list[Record]:
+    """Those of the operators that could run."""
+    return [record for record in records if summary.rows([record])]
+
+
+def _dots(ax: Any, records: list[Record], values: dict[str, Any], key: bool = True) -> None:
     """A row for each operator, and in it a dot for each case and each named function of a row."""
     colours = palette.colours(values)
     for offset, (name, value) in enumerate(values.items()):
@@ -59,15 +64,16 @@ def _dots(ax: Any, records: tuple[Record, ...], values: dict[str, Any], key: boo
 
 
 def sweeps(ax: Any, *records: Record) -> None:
-    _dots(ax, records, {OURS: lambda row: row.verdict.ratio}, key=False)
+    _dots(ax, _timed(records), {OURS: lambda row: row.verdict.ratio}, key=False)
     ax.axvline(1, color=palette.INK, linewidth=1)
     ax.set_xscale("log", base=2)
     ax.set_xlabel("Speed over the better of PyTorch eager and CuPy; a dot is a shape")
 
 
 def host_times(ax: Any, *records: Record) -> None:
-    names = [name for name in (OURS, EAGER, COMPILED) if all(name in record.variants for record in records)]
-    _dots(ax, records, {name: lambda row, name=name: row.record.host(name, row.case) for name in names})
+    timed = _timed(records)
+    names = [name for name in (OURS, EAGER, COMPILED) if all(name in record.variants for record in timed)]
+    _dots(ax, timed, {name: lambda row, name=name: row.record.host(name, row.case) for name in names})
     ax.axvline(summary.MOST_HOST_US, color=palette.INK, linewidth=1, linestyle=(0, (3, 2)))
     ax.set_xlim(left=0)
     ax.set_xlabel("Host time of a warm call (µs); the line is the target")

@@ -81,7 +81,9 @@ class Row:
 
 
 def rows(records: Sequence[Record]) -> list[Row]:
-    """The cases on which ours and at least one peer were timed."""
+    """The cases on which ours and at least one peer were timed. Without PyTorch there is no best peer."""
+    if any(record.cases and EAGER not in record.variants for record in records):
+        raise LookupError("PyTorch was not timed")  # so a page shows the reference's record alone
     return [
         Row(record, case)
         for record in records
@@ -96,6 +98,13 @@ def mean_ratio(records: Sequence[Record]) -> float:
 
 def worst(records: Sequence[Record]) -> Row:
     return min(rows(records), key=lambda row: row.verdict.ratio)
+
+
+def title(records: Sequence[Record]) -> str:
+    board = rows(records)
+    held = sum(row.verdict.ratio >= LEAST_RATIO or row.verdict.word != "slower" for row in board)
+    cases = "" if held == len(board) else f", on {held} of {len(board)} cases"
+    return f"The chapters' final kernels match the best library, or beat it{cases}"
 
 
 def headline(records: Sequence[Record]) -> str:

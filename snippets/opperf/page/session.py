@@ -49,8 +49,8 @@ def draws() -> bool:
 
 
 def lesson_path(cell: str) -> str | None:
-    """The lesson that a cell holds, as its first line names it."""
-    match = re.match(r"\s*# (lessons/\w+/\w+\.py)[ \t]*\n", cell)
+    """The lesson that a cell holds, as a comment on a line of its own names it."""
+    match = re.search(r"(?m)^[ \t]*# (lessons/\w+/\w+\.py)[ \t]*\r?\n", cell)
     return match[1] if match and (guide.LESSONS.parent / match[1]).is_file() else None
 
 
