@@ -1,7 +1,9 @@
 """Another GPU's records are shown only beside the reference's records of the same code."""
 
+from dataclasses import replace
+
 from opperf import page
-from opperf.measure import records
+from opperf.measure import catalog, records
 from page.synthetic import BIG, doubling
 
 
@@ -24,6 +26,14 @@ def test_missing_records_and_those_of_other_code_give_a_notice():
     assert gain() == missing
     assert missing[0] == "not measured"
     assert "no current records from an H200" in missing[1][0]
+
+
+def test_an_experiment_without_a_pair_is_named_beside_the_others(monkeypatch):
+    records.store(doubling({"plain": 0.5}, gpu="NVIDIA H200"))
+    known = catalog._entries()
+    monkeypatch.setitem(known, "halving", replace(known["doubling"], name="halving"))
+    (notice,) = page.beside("h200", ["doubling", "halving"]).notices()
+    assert "from an H200: `halving`." in notice
 
 
 def test_a_pair_of_stale_records_says_so():

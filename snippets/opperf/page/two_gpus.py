@@ -31,9 +31,11 @@ class TwoGpus(Result):
         return self._views
 
     def notices(self) -> list[str]:
-        if self._views and self._views[0].origin == "recorded":
+        shown = {record.name for view in self._views if view.origin == "recorded" for record in view.records}
+        absent = [f"`{entry.name}`" for entry in self._entries if entry.uses_gpu and entry.name not in shown]
+        if not absent:
             return []
-        gpu = self._gpu.upper()
-        return [
-            f"These kernels have no current records from an {gpu}. `opperf record`, run on one, adds them."
-        ]
+        gpu, remedy = self._gpu.upper(), "`opperf record --stale`, run on one, adds them."
+        if not shown:
+            return [f"These kernels have no current records from an {gpu}. {remedy}"]
+        return [f"Left out, for want of current records from an {gpu}: {', '.join(absent)}. {remedy}"]
