@@ -1,9 +1,11 @@
 """Every experiment's variants are right on its small cases, and every exercise can be failed and passed."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
+from opperf import guide
 from opperf.errors import UserError
 from opperf.measure import catalog, peers, runner
 
@@ -32,6 +34,15 @@ def test_solution_passes(entry, backend):
     exercise = entry.build()
     assert exercise.cases
     runner.check_exercise(exercise, exercise.solution, backend.xp)
+
+
+@each("exercise")
+def test_solution_can_be_pasted_over_the_skeleton(entry):
+    skeleton, solution = (
+        set(re.findall(r"(?m)^def (\w+)", (guide.LESSONS / entry.topic / file).read_text()))
+        for file in ("exercise.py", "solution.py")
+    )
+    assert skeleton and skeleton <= solution
 
 
 @each("exercise")

@@ -54,3 +54,26 @@ def test_an_exercise_checks_the_readers_cell(run_cell, capsys):
     run_cell("exercise.py", "+", "*")
     page.check("double_it")
     assert capsys.readouterr().out == "Correct on: five.\n"
+
+
+def test_a_solution_pasted_over_the_skeleton_is_what_is_checked(run_cell, capsys):
+    verdicts = []
+    for edit in [("exercise.py", "", ""), ("solution.py", "", ""), ("solution.py", "*", "-")]:
+        run_cell(*edit)
+        page.check("double_it")
+        verdicts.append(capsys.readouterr().out.split()[0])
+    run_cell("exercise.py", "+", "*")
+    page.check("double_it")
+    assert [*verdicts, capsys.readouterr().out.split()[0]] == ["Not", "Correct", "Not", "Correct"]
+
+
+def test_a_cell_that_lost_its_first_line_is_reported_until_it_is_back(run_cell, shown, capsys):
+    result = page.measure("doubling")
+    run_cell("plain.py", "# lessons/doubling/plain.py\n", "")
+    page.bars(result, title="", alt="")
+    assert "<code>double_plain</code> is not used" in shown[0] and "# lessons/doubling/plain.py" in shown[0]
+    run_cell("plain.py", "", "")
+    assert result.notices() == []
+    run_cell("exercise.py", "# lessons/doubling/exercise.py\n", "")
+    page.check("double_it")
+    assert "with the line `# lessons/doubling/exercise.py` and run" in capsys.readouterr().out

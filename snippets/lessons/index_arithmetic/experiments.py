@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lessons.index_arithmetic import constant_divisors, constant_window, divide, fast_divmod, strips
+from lessons.index_arithmetic import constant_divisors, constant_window, divide, fast_divmod, solution, strips
 from lessons.index_arithmetic.coordinates import copy_by_coordinates
 from lessons.index_arithmetic.exercise import bucket_of
-from lessons.index_arithmetic.solution import bucket_of_any_hash
 from lessons.scoreboard.pool import compare_averages, compare_maxima, pooling
 from opperf import Kernel, ops
 from opperf.arrays import Array
@@ -140,7 +139,7 @@ def divide_any_hash() -> Exercise:
 
     return Exercise(
         skeleton=bucket_of,
-        solution=bucket_of_any_hash,
+        solution=solution.bucket_of,
         inputs=hashes,
         reference=lambda hashes, buckets: hashes % np.uint32(buckets),
         cases=[

@@ -17,7 +17,7 @@ __global__ void bucket_of_any_hash(const unsigned* hashes, unsigned* out, int co
 """
 
 
-def bucket_of_any_hash(hashes: Array, out: Array, buckets: int) -> None:
+def bucket_of(hashes: Array, out: Array, buckets: int) -> None:
     shift = (buckets - 1).bit_length()
     multiplier = 2 ** (32 + shift) // buckets + 1 - 2**32
     arguments = (hashes, out, hashes.size, buckets, multiplier, shift)

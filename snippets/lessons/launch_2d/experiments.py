@@ -5,13 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lessons.launch_2d import by_rows, flat, in_flight
+from lessons.launch_2d import by_rows, flat, in_flight, solution
 from lessons.launch_2d.by_rows import sample_2d
 from lessons.launch_2d.exercise import look_up_rows
 from lessons.launch_2d.flat import sample_flat
 from lessons.launch_2d.flat_in_flight import sample_flat_in_flight
 from lessons.launch_2d.in_flight import sample_in_flight
-from lessons.launch_2d.solution import look_up_rows_coalesced
 from lessons.launch_2d.swapped import sample_swapped
 from lessons.scoreboard.index_sample import compare, inputs
 from opperf import Kernel, emulator
@@ -128,7 +127,7 @@ def embedding_lookup() -> Exercise:
 
     return Exercise(
         skeleton=look_up_rows,
-        solution=look_up_rows_coalesced,
+        solution=solution.look_up_rows,
         inputs=table_and_ids,
         reference=lambda table, ids: table[ids],
         cases=[Case(rows=70, width=100), Case(rows=3, width=1001), Case(rows=33, width=40)],

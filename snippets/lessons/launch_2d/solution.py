@@ -15,7 +15,7 @@ __global__ void look_up_rows_coalesced(const float* table, const long long* ids,
 """
 
 
-def look_up_rows_coalesced(table: Array, ids: Array, out: Array) -> None:
+def look_up_rows(table: Array, ids: Array, out: Array) -> None:
     rows, width = out.shape
     kernel = Kernel(SOURCE, "look_up_rows_coalesced")
     kernel(ceil_div(rows, 8), (32, 8), (table, ids, out, rows, width))

@@ -20,7 +20,7 @@ __global__ void logsumexp_skeleton(const float* x, float* out, int rows, int col
 """
 
 
-def logsumexp_skeleton(x: Array, out: Array) -> None:
+def logsumexp(x: Array, out: Array) -> None:
     rows, columns = x.shape
     block = 4 * launch.device_of(x).warp_size
     Kernel(SOURCE, "logsumexp_skeleton")(launch.ceil_div(rows, 4), block, (x, out, rows, columns))

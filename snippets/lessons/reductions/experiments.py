@@ -7,9 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from lessons.reductions import atomic, clustered, cub_block, groups, kept, online, shuffle, three_pass, tree
-from lessons.reductions.exercise import logsumexp_skeleton
-from lessons.reductions.solution import logsumexp_online
+from lessons.reductions import (
+    atomic,
+    clustered,
+    cub_block,
+    groups,
+    kept,
+    online,
+    shuffle,
+    solution,
+    three_pass,
+    tree,
+)
+from lessons.reductions.exercise import logsumexp
 from opperf import Kernel, launch, ops
 from opperf.arrays import Array, namespace
 from opperf.compiler import compile_kernel
@@ -206,8 +216,8 @@ def row_logsumexp() -> Exercise:
         return None
 
     return Exercise(
-        skeleton=logsumexp_skeleton,
-        solution=logsumexp_online,
+        skeleton=logsumexp,
+        solution=solution.logsumexp,
         inputs=inputs,
         reference=reference,
         cases=[

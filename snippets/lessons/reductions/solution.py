@@ -25,7 +25,7 @@ __global__ void logsumexp_online(const float* x, float* out, int rows, int colum
 """
 
 
-def logsumexp_online(x: Array, out: Array) -> None:
+def logsumexp(x: Array, out: Array) -> None:
     rows, columns = x.shape
     block = 4 * launch.device_of(x).warp_size
     Kernel(SOURCE, "logsumexp_online")(launch.ceil_div(rows, 4), block, (x, out, rows, columns))

@@ -10,10 +10,14 @@ def check(name: str) -> None:
     entry = catalog.find(name)
     if entry.kind != "exercise":
         raise UserError(f"{name} is not an exercise: give it to page.measure")
-    session.apply_edits()
+    # A solution pasted over the skeleton brings its own first line, which names the other file.
+    skeleton, solution = (f"lessons/{entry.topic}/{file}.py" for file in ("exercise", "solution"))
+    latest = next((path for path in session.apply_edits() if path in (skeleton, solution)), skeleton)
+    for notice in session.unused_edits(entry.topic):
+        print(notice)
     exercise = entry.build()
     try:
-        runner.check_exercise(exercise, exercise.skeleton)
+        runner.check_exercise(exercise, exercise.solution if latest == solution else exercise.skeleton)
     except (UserError, ValueError, TypeError) as error:  # the last two are a launch's bad arguments
         print(f"Not yet. {error}")
     else:

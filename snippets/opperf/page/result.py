@@ -102,7 +102,9 @@ class Result:
 
     def notices(self) -> list[str]:
         """:meta private:"""
-        return list(dict.fromkeys(notice for part in self._evidence() for notice in part.notices))
+        topics = dict.fromkeys(entry.topic for entry in self._entries)
+        groups = [*map(session.unused_edits, topics), *(part.notices for part in self._evidence())]
+        return list(dict.fromkeys(notice for group in groups for notice in group))
 
     def text(self, words: Callable[..., object]) -> Phrase:
         """`words(record)`, for any figure that the methods below do not give."""
