@@ -9,6 +9,8 @@ from opperf import guide, page
 from opperf.page import session
 from page.synthetic import BIG, doubling
 
+HEADER = "# lessons/doubling/experiments.py\n"
+
 
 @pytest.fixture
 def run_cell(monkeypatch):
@@ -16,8 +18,8 @@ def run_cell(monkeypatch):
     history = []
     shell = SimpleNamespace(history_manager=SimpleNamespace(input_hist_raw=history))
     monkeypatch.setattr(IPython, "get_ipython", lambda: shell)
-    return lambda file, old, new: history.append(
-        (guide.LESSONS / "doubling" / file).read_text().replace(old, new)
+    return lambda file, old, new, header="": history.append(
+        header + (guide.LESSONS / "doubling" / file).read_text().replace(old, new)
     )
 
 
@@ -77,3 +79,16 @@ def test_a_cell_that_lost_its_first_line_is_reported_until_it_is_back(run_cell, 
     run_cell("exercise.py", "# lessons/doubling/exercise.py\n", "")
     page.check("double_it")
     assert "with the line `# lessons/doubling/exercise.py` and run" in capsys.readouterr().out
+
+
+@pytest.mark.needs("nvrtc")
+def test_an_edit_that_breaks_a_probe_or_its_figure_gets_a_notice(run_cell, shown):
+    result = page.measure("doubling_code")
+    with pytest.raises(KeyError):  # without an edit, it is the author's mistake
+        page.code(result, lambda record: record.data["other"])
+    run_cell("experiments.py", '{"sass":', '{"other":', HEADER)
+    page.code(result, lambda record: record.data["sass"])
+    assert "with your edit, the result lacks" in shown[0] and "LDG" not in shown[0]
+    run_cell("experiments.py", '{"sass":', "{1 / 0:", HEADER)
+    page.code(result, lambda record: record.data["sass"])
+    assert "ZeroDivisionError" in shown[1] and "LDG" not in shown[1]

@@ -125,7 +125,9 @@ def _show_result(
                 break
     notices = "".join(map(notice, result.notices()))
     if not parts and not notices:
-        notices = notice("Not measured: the record lacks what this needs.")
+        edited = any(view.edited for view in result.views())
+        cause = "Not shown: with your edit, the result" if edited else "Not measured: the record"
+        notices = notice(f"{cause} lacks what this needs.")
     show(_framed(title, notices + "".join(parts)), plain)
 
 

@@ -22,6 +22,7 @@ class Evidence:
     stored: Record | None = None
     stale: bool = False
     notices: tuple[str, ...] = ()
+    edited: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,15 @@ class View:
     origin: Origin
     stamp: str
     beside: tuple[Record, ...] = ()
+    edited: bool = False
 
     def attempt(self, function: Callable[["View"], T]) -> T | None:
         """`function(self)`. Its failure is the author's mistake, unless the records may lack what it asks."""
         try:
             return function(self)
         except Exception:
-            if self.origin == "stale" or self.beside or any(record.left_out for record in self.records):
+            partial = any(record.left_out for record in self.records)
+            if self.origin == "stale" or self.beside or self.edited or partial:
                 return None
             raise
 
@@ -55,9 +58,14 @@ def gather(entry: catalog.Entry, fingerprint: str) -> Evidence:
                 live = _measure_once(entry, fingerprint)
             except runner.out_of_memory():
                 lacking = ["needs more memory than this GPU has free"]
+            except Exception as error:
+                if not edited:
+                    raise
+                failed = f"With your edit, `{entry.name}` stops, so it has no result."
+                return Evidence(notices=(f"{failed}\n{type(error).__name__}: {error}",))
             else:
                 notices = tuple(f"Not run here: {reason}." for reason in live.left_out)
-                return Evidence(live, stored if current else None, notices=notices)
+                return Evidence(live, stored if current else None, notices=notices, edited=edited)
         notices = tuple(f"Not run here: `{entry.name}` {reason}." for reason in lacking[:1])
     if edited:
         return Evidence(notices=(*notices, _check_edit(entry)))
@@ -110,7 +118,8 @@ def views(found: Sequence[Evidence]) -> list[View]:
         label = stamp([part.live for part in found if part.live], "live")
         if replayed := [part.stored for part in found if part.stored and not part.live]:
             label += f"; {stamp(replayed, 'recorded')}"
-        shown.insert(0, View(mine, "live", label, beside=stored if shown else ()))
+        edited = any(part.edited for part in found)
+        shown.insert(0, View(mine, "live", label, beside=stored if shown else (), edited=edited))
     return shown
 
 
