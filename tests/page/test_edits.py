@@ -6,7 +6,7 @@ import IPython
 import pytest
 
 from opperf import guide, page
-from opperf.page import session
+from opperf.page import edits
 from page.synthetic import BIG, doubling
 
 HEADER = "# lessons/doubling/experiments.py\n"
@@ -38,7 +38,7 @@ def test_an_edited_kernel_is_checked_and_the_record_withheld(run_cell, shown):
 
 def test_a_line_above_the_lessons_name_does_not_hide_an_edit(run_cell):
     run_cell("plain.py", "# lessons/", "import math\n# lessons/")
-    assert "import math" in session.apply_edits()["lessons/doubling/plain.py"]
+    assert "import math" in edits.apply_edits()["lessons/doubling/plain.py"]
 
 
 def test_an_edit_is_measured_again_on_a_gpu(run_cell, go_live):

@@ -2,7 +2,7 @@
 
 from opperf.errors import UserError
 from opperf.measure import catalog, runner
-from opperf.page import session
+from opperf.page import edits
 
 
 def check(name: str) -> None:
@@ -12,8 +12,8 @@ def check(name: str) -> None:
         raise UserError(f"{name} is not an exercise: give it to page.measure")
     # A solution pasted over the skeleton brings its own first line, which names the other file.
     skeleton, solution = (f"lessons/{entry.topic}/{file}.py" for file in ("exercise", "solution"))
-    latest = next((path for path in session.apply_edits() if path in (skeleton, solution)), skeleton)
-    for notice in session.unused_edits(entry.topic):
+    latest = next((path for path in edits.apply_edits() if path in (skeleton, solution)), skeleton)
+    for notice in edits.unused_edits(entry.topic):
         print(notice)
     exercise = entry.build()
     try:

@@ -7,7 +7,7 @@ from typing import Any
 from opperf.errors import UserError
 from opperf.measure import catalog
 from opperf.measure.records import Record, Selector
-from opperf.page import evidence, session, units
+from opperf.page import edits, evidence, units
 from opperf.page.evidence import Evidence, View
 
 NOT_MEASURED = "not measured"
@@ -87,7 +87,7 @@ class Result:
 
     def _evidence(self) -> list[Evidence]:
         """Gathered again whenever the reader has edited code that it depends on."""
-        if (cells := session.apply_edits()) != self._cells:
+        if (cells := edits.apply_edits()) != self._cells:
             keys = [(entry.name, entry.fingerprint()) for entry in self._entries]
             self._found = {
                 key: self._found.get(key) or evidence.gather(entry, key[1])
@@ -103,7 +103,7 @@ class Result:
     def notices(self) -> list[str]:
         """:meta private:"""
         topics = dict.fromkeys(entry.topic for entry in self._entries)
-        groups = [*map(session.unused_edits, topics), *(part.notices for part in self._evidence())]
+        groups = [*map(edits.unused_edits, topics), *(part.notices for part in self._evidence())]
         return list(dict.fromkeys(notice for group in groups for notice in group))
 
     def text(self, words: Callable[..., object]) -> Phrase:

@@ -1,21 +1,18 @@
-"""The surroundings of a page: whether it measures or replays, and which lessons its reader has edited."""
+"""The surroundings of a page: whether it measures or replays, and whether it draws."""
 
 import os
-import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from opperf import gpu, guide
+from opperf import gpu
 from opperf.errors import UserError
-from opperf.measure import lesson_source, needs
+from opperf.measure import needs
 
 MODE = "OPPERF_MODE"
 BUILD_FOLDER = "OPPERF_BUILD_FOLDER"  # set by a build, whose pages share their measurements through it
 
-_FUNCTION = re.compile(r"^def (\w+)\(", re.MULTILINE)
 _prose_only = ContextVar("prose_only", default=False)
 
 
@@ -47,41 +44,3 @@ def prose_only() -> Iterator[None]:
 
 def draws() -> bool:
     return not _prose_only.get()
-
-
-def lesson_path(cell: str) -> str | None:
-    """The lesson that a cell holds, as a comment on a line of its own names it."""
-    match = re.search(r"(?m)^[ \t]*# (lessons/\w+/\w+\.py)[ \t]*\r?\n", cell)
-    return match[1] if match and (guide.LESSONS.parent / match[1]).is_file() else None
-
-
-def _history() -> list[str]:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return shell.history_manager.input_hist_raw if shell is not None and draws() else []
-
-
-def apply_edits() -> dict[str, str]:
-    """Make each lesson cell, as last run, stand in for its file. Return those cells, the latest first."""
-    cells: dict[str, str] = {}
-    for cell in reversed(_history()):
-        if path := lesson_path(cell):
-            cells.setdefault(path, cell.strip() + "\n")
-    for path, text in cells.items():
-        lesson_source.override(path, text)
-    return cells
-
-
-def unused_edits(topic: str) -> list[str]:
-    """A notice for each of a chapter's functions that was last defined by a cell that names no lesson."""
-    latest = {name: cell for cell in _history() for name in _FUNCTION.findall(cell)}
-    unnamed = {name for name, cell in latest.items() if not lesson_path(cell)}
-    homes: dict[str, list[str]] = {}
-    for file in sorted((guide.LESSONS / topic).glob("*.py")) if unnamed else ():
-        text = lesson_source.text(file, edits=False)
-        if file.stem != "solution" and (path := lesson_path(text)):
-            for name in sorted(unnamed.intersection(_FUNCTION.findall(text))):
-                homes.setdefault(name, []).append(f"`# {path}`")
-    return [
-        f"Your `{name}` is not used here. Start its cell with the line {' or '.join(lines)} and run it again."
-        for name, lines in homes.items()
-    ]

@@ -13,7 +13,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from opperf import guide
 from opperf.errors import UserError
-from opperf.page import session
+from opperf.page import edits, session
 from opperf.site import pages
 from opperf.site.plain_markdown import Converter
 
@@ -62,7 +62,7 @@ def notebook_text(chapter: Path) -> str:
                 exec(compile(text, f"<a cell of {chapter.name}>", "exec"), names)
                 hidden = {"jupyter": {"source_hidden": True}} if tags & _HIDING_TAGS else {}
                 cells.append(new_code_cell(text, metadata=hidden))
-            elif "page.check(" in text or session.lesson_path(text):
+            elif "page.check(" in text or edits.lesson_path(text):
                 cells.append(new_code_cell(text))
             else:  # it may need what the reader lacks, and would stop Run All
                 cells.append(new_markdown_cell(f"```python\n{text}\n```"))

@@ -1,0 +1,48 @@
+"""Which lessons the reader of a notebook has edited, from the cells run so far."""
+
+import re
+import sys
+
+from opperf import guide
+from opperf.measure import lesson_source
+from opperf.page import session
+
+_FUNCTION = re.compile(r"^def (\w+)\(", re.MULTILINE)
+
+
+def lesson_path(cell: str) -> str | None:
+    """The lesson that a cell holds, as a comment on a line of its own names it."""
+    match = re.search(r"(?m)^[ \t]*# (lessons/\w+/\w+\.py)[ \t]*\r?\n", cell)
+    return match[1] if match and (guide.LESSONS.parent / match[1]).is_file() else None
+
+
+def _history() -> list[str]:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return shell.history_manager.input_hist_raw if shell is not None and session.draws() else []
+
+
+def apply_edits() -> dict[str, str]:
+    """Make each lesson cell, as last run, stand in for its file. Return those cells, the latest first."""
+    cells: dict[str, str] = {}
+    for cell in reversed(_history()):
+        if path := lesson_path(cell):
+            cells.setdefault(path, cell.strip() + "\n")
+    for path, text in cells.items():
+        lesson_source.override(path, text)
+    return cells
+
+
+def unused_edits(topic: str) -> list[str]:
+    """A notice for each of a chapter's functions that was last defined by a cell that names no lesson."""
+    latest = {name: cell for cell in _history() for name in _FUNCTION.findall(cell)}
+    unnamed = {name for name, cell in latest.items() if not lesson_path(cell)}
+    homes: dict[str, list[str]] = {}
+    for file in sorted((guide.LESSONS / topic).glob("*.py")) if unnamed else ():
+        text = lesson_source.text(file, edits=False)
+        if file.stem != "solution" and (path := lesson_path(text)):
+            for name in sorted(unnamed.intersection(_FUNCTION.findall(text))):
+                homes.setdefault(name, []).append(f"`# {path}`")
+    return [
+        f"Your `{name}` is not used here. Start its cell with the line {' or '.join(lines)} and run it again."
+        for name, lines in homes.items()
+    ]
