@@ -94,6 +94,7 @@ def with_library_edit(monkeypatch, name, folder, old, new):
         ("vector_width", "measure", r"5 \* device\.l2_bytes", "0"),
         ("vector_width", "measure", r"standard_normal", "random"),
         ("vector_accesses", "emulator", r"SECTOR_BYTES = 32", "SECTOR_BYTES = 64"),
+        ("everyday_shapes", "_copy", r"TINY = 2", "TINY = 3"),  # it takes operators from `ops` by name
     ],
 )
 def test_peers_options_launches_the_device_and_the_timer_change_it(monkeypatch, name, folder, old, new):

@@ -83,10 +83,12 @@ class Names:
         module = self.module(home)
         if module is None:
             return [Place((), ".".join(home + name), ())]
+        lazy = ops._HOMES if home == ("opperf", "ops") else {}  # these are imported on first use
         if not name:
-            return [Place(home, defined, ()) for defined in sorted(module.statements)]
-        if home == ("opperf", "ops") and name[0] in ops._HOMES:  # these are imported on first use
-            return self.seen_from((*home, ops._HOMES[name[0]]), name)
+            defined = [*sorted(module.statements), *sorted(lazy)]
+            return [place for one in defined for place in self.seen_from(home, (one,))]
+        if name[0] in lazy:
+            return self.seen_from((*home, lazy[name[0]]), name)
         places = [Place(home, name[0], name[1:])] if name[0] in module.statements else []
         for origin, taken in module.imports.get(name[0], []):
             if origin != home:
