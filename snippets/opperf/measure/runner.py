@@ -1,6 +1,7 @@
 """Runs an experiment: checks every variant, then times it, and returns a record."""
 
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -18,6 +19,9 @@ from opperf.measure.problem import Problem
 from opperf.measure.records import CaseRecord, Measurement, Record, as_json
 
 __getattr__ = released.moved_from(__name__)
+
+# After memory is freed, an H200 copies a tenth slower for a second per 450 GB of it. This leaves a margin.
+SETTLING_RATE = 200e9  # bytes a second
 
 
 class Entry(Protocol):
@@ -45,10 +49,15 @@ def default_namespace() -> ModuleType:
 
 
 def release_memory() -> None:
-    """Hand pooled memory back, so that CuPy and PyTorch do not starve each other."""
-    sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
-    if "torch" in sys.modules:
-        sys.modules["torch"].cuda.empty_cache()
+    """Hand pooled memory back, so that CuPy and PyTorch do not starve each other, and let the GPU settle."""
+    cupy = sys.modules["cupy"]
+    freed = cupy.get_default_memory_pool().free_bytes()
+    cupy.get_default_memory_pool().free_all_blocks()
+    if torch := sys.modules.get("torch"):
+        freed += torch.cuda.memory_reserved()
+        torch.cuda.empty_cache()
+        freed -= torch.cuda.memory_reserved()
+    time.sleep(freed / SETTLING_RATE)
 
 
 def out_of_memory() -> tuple[type[BaseException], ...]:
