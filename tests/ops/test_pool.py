@@ -108,7 +108,19 @@ DENSE = {
         lambda: channels_last((2, 8, 7, 9), np.float16),
         ((3, 2), 1, (1, 0)),
         64,
-        "3, 2, 1, 2, true, 4>",
+        "3, 2, 1, 4, true, 4>",
+    ),
+    "channels-last strips that overlap little": (
+        lambda: channels_last((2, 8, 13, 9)),
+        (3, 2, 1),
+        32,
+        "3, 3, 2, 2, true, 4>",
+    ),
+    "two rings of padding": (
+        lambda: channels_last((2, 6, 7, 9), np.float16),
+        (5, 1, 2),
+        512,
+        "5, 5, 1, 4, true, 2>",
     ),
     "odd channels": (lambda: channels_last((2, 3, 7, 9)), (2, 2, 1, True), 2048, "2, 2, 2, 1, true, 1>"),
 }

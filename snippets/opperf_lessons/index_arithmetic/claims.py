@@ -115,8 +115,8 @@ def strips_are_within_budget(record: Record) -> Said:
 
 def strips_pay_only_on_a_batch(record: Record) -> bool:
     order = ("one output a thread", "strips of 35", "strips of 7", "opperf")
-    plain, *others = (record.time(variant, SINGLE) for variant in order)
-    return checks.falling([record.time(variant, BATCH) for variant in order]) and min(others) > 0.97 * plain
+    plain, *strips = (record.time(variant, SINGLE) for variant in order[:-1])
+    return checks.falling([record.time(variant, BATCH) for variant in order]) and min(strips) > 0.97 * plain
 
 
 def tuned_matches_on_one_image(record: Record) -> Said:

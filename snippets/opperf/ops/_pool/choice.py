@@ -44,7 +44,7 @@ TILING = np.dtype(
     align=True,
 )
 DENSE = np.dtype(
-    [("threads", np.uint32)]
+    [(name, np.uint32) for name in ("threads", "share", "last")]
     + [(name, divider_dtype(NARROW)) for name in ("vectors", "columns", "strips")]
     + [("y", AXIS), ("x", AXIS)]
 )
@@ -153,33 +153,35 @@ def halving(problem: Problem, device: Device) -> Prepared | None:
 def small_windows(problem: Problem, device: Device) -> Prepared | None:
     """Takes what is brief, and at any size the windows that would gain nothing from staging or sliding."""
     height, width, stride = problem.window
-    area, last = height * width, problem.channels_last
-    if not (problem.is_dense and 0 < area <= 25 and problem.x.stride <= width):
+    area, last, size = height * width, problem.channels_last, problem.dtype.itemsize
+    # Under 2**30 items, a 32-bit offset also reaches the padding before the array.
+    if not (problem.is_dense and 0 < area <= 25 and problem.x.stride <= width and problem.size < 2**30):
         return None
-    loads = problem.outputs * area
-    if not (
-        is_brief(8 * loads, device) or (area <= 9 and (last or stride == height or is_brief(loads, device)))
-    ):
+    if not (is_brief(4 * problem.outputs, device) or (area <= 9 and (last or stride == height))):
         return None
-    # A thread takes more only once the GPU is full: rows if their windows overlap, and channels.
+    # A thread takes more only as the GPU fills: channels, and rows if their windows overlap.
     waves = problem.outputs / (device.sm_count * device.max_threads_per_sm)
+    vector = 1
+    if last and problem.aligned:
+        narrow = waves < 1 / 16 or area > 9 or (area <= 4 and problem.size * size <= device.l2_bytes // 2)
+        vector = math.gcd(problem.channels, 4 // size if narrow else 4 if area > 4 else PACK_BYTES // size)
     if last:
-        widest = 2 if waves < 0.25 or area > 9 else 4 if area > 4 else PACK_BYTES // problem.dtype.itemsize
-        rows, vector = 2 if stride == 1 and waves > 2 else 1, math.gcd(problem.channels, widest)
-    elif stride == height:
-        rows, vector = 2 if waves > 3 and problem.dtype.itemsize == 2 else 1, 1
-    elif stride > 1 and area <= 9:  # windows share little, so only 16-bit loads are worth saving
-        rows, vector = 2 if waves > 1 and problem.dtype.itemsize == 2 else 1, 1
+        overlap = 0 if stride == height else 4 if area > 9 else 1 if stride == 1 else 1 / 8
+        rows = min(power_of_two(int(waves * overlap + 0.5)), 4 if stride == 1 else 2)
+    elif stride == height or (stride > 1 and area <= 9):  # little is shared, so only 16-bit loads are saved
+        rows = 2 if waves > 0.25 and size == 2 else 1
     else:
-        rows, vector = min(power_of_two(int(waves * (3 if stride == 1 else 1) + 1)), 4), 1
-    return dense(problem, min(rows, power_of_two(problem.y.outputs)), vector if problem.aligned else 1)
+        rows = min(power_of_two(int(waves * (4 if stride == 1 else 1) + 1)), 4)
+    return dense(problem, min(rows, power_of_two(problem.y.outputs)), vector, prefetch=waves < 1.5)
 
 
-def dense(problem: Problem, rows: int, vector: int) -> Prepared:
+def dense(problem: Problem, rows: int, vector: int, prefetch: bool) -> Prepared:
+    """A prefetch hides a small call's index arithmetic. In a large one, other warps do that for nothing."""
     y, x, last = problem.y, problem.x, problem.channels_last
     strips = ceil_div(y.outputs, rows)
     threads = problem.images * problem.channels // vector * strips * x.outputs
-    shape = np.array([(threads, *map(divider, (problem.channels // vector, x.outputs, strips)), y, x)], DENSE)
+    counts = threads, ceil_div(problem.size, threads) * prefetch, problem.size - 1
+    shape = np.array([(*counts, *map(divider, (problem.channels // vector, x.outputs, strips)), y, x)], DENSE)
     name = instance("pool_dense", problem.dtype, problem.op, *problem.window, rows, last, vector)
     return Kernel(DENSE_SOURCE, name).prepare(ceil_div(threads, THREADS), THREADS, (shape[0],))
 

@@ -64,11 +64,10 @@ template <typename Op, int V> struct Partial {
         for (int v = 0; v < V; ++v) partial.values[v] = Op::identity();
         return partial;
     }
-    // Items that do not `count` are padding, or a repeat that stands for it.
-    template <typename Items> __device__ static Partial of(const Items& items, bool count = true) {
+    template <typename T> __device__ static Partial of(const Vector<T, V>& items) {
         Partial partial;
 #pragma unroll
-        for (int v = 0; v < V; ++v) partial.values[v] = count || Op::IGNORES_REPEATS ? to_float(items[v]) : Op::identity();
+        for (int v = 0; v < V; ++v) partial.values[v] = to_float(items[v]);
         return partial;
     }
     template <typename T> __device__ static Partial load(const T* from) { return of(load_vector<V>(from)); }
