@@ -80,6 +80,26 @@ def test_few_long_columns_are_shared_among_blocks(backend, name):
     assert name == "softmax" or not launches[0].args[2].any(), "the workspace is left dirty"
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis", "sliced"),
+    [((150, 260), 0, False), ((30, 3, 151), (0, 2), True), ((9, 3, 151), (0, 2), False)],
+    ids=["many columns", "long planes", "short planes"],
+)
+def test_only_few_long_columns_of_a_sum_are_sliced(backend, shape, axis, sliced):
+    x, launches = Data().integers(1, 8, shape, "float32"), []
+    with altered(sm_count=8, l2_bytes=2**25 if axis == 0 else 0), observe(launches.append):
+        got = ops.sum(backend.array(x), axis)
+    assert (backend.numpy(got) == x.sum(axis)).all()
+    assert launches[0].kernel.name.startswith("sum_columns") and (launches[0].grid[1] > 1) == sliced
+
+
+@pytest.mark.parametrize(("rows", "block"), [(700, 128), (800, 256)])
+def test_very_many_small_teams_share_larger_blocks(backend, rows, block):
+    with altered(sm_count=1):
+        [launch] = check(backend, "softmax", normal((rows, 2)), 1)
+    assert launch.block[0] == block
+
+
 @pytest.mark.parametrize("l2_bytes", [2**21, 2**19, 0], ids=["brief", "middling", "huge"])
 def test_each_size_of_a_sum_counts_every_element_once(backend, l2_bytes):
     """Small integers sum exactly, so a slice that is lost or added twice cannot hide in the tolerance."""

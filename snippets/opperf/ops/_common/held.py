@@ -19,11 +19,12 @@ from opperf.ops._common.sizes import (
     power_of_two,
 )
 
-THREADS = 128  # of a block of several teams
-
 
 class Held(NamedTuple):
-    """Each of a team's `threads` makes `loads` loads of `vector` elements. `along` counts vectors."""
+    """Each of a team's `threads` makes `loads` loads of `vector` elements. `along` counts vectors.
+
+    A team `is_block`, or shares its `block` of threads with others.
+    """
 
     kept: Axes
     along: Axes
@@ -31,6 +32,7 @@ class Held(NamedTuple):
     loads: int
     threads: int
     is_block: bool
+    block: int
 
     def instance(self, name: str, dtype: np.dtype, *more: Any) -> str:
         """Of a kernel template. `more` are its arguments after those of the Team."""
@@ -53,10 +55,9 @@ class Held(NamedTuple):
         more: tuple[int, ...] = (),
         early: bool = False,
     ) -> Prepared:
-        block = self.threads if self.is_block else THREADS
-        blocks = ceil_div(self.kept.size * self.threads, block)
+        blocks = ceil_div(self.kept.size * self.threads, self.block)
         kernel = Kernel(source, self.instance(name, dtype, *more))
-        return kernel.prepare(blocks, block, (*self.structs, *scalars), early=early)
+        return kernel.prepare(blocks, self.block, (*self.structs, *scalars), early=early)
 
 
 def hold(kept: Axes, along: Axes, vector: int, itemsize: int, device: Device, most: int = 8) -> Held | None:
@@ -87,4 +88,6 @@ def hold(kept: Axes, along: Axes, vector: int, itemsize: int, device: Device, mo
         cost = 2 * SECTOR_BYTES if threads > 4 else SECTOR_BYTES // 2
     if count > most or not is_brief(loads * cost, device) or index_type(kept.reach + along.reach) != NARROW:
         return None
-    return Held(kept, along, vector, power_of_two(ceil_div(along.size, threads)), threads, is_block)
+    # Small blocks reach more SMs, until there are so many that starting them takes longer than their work.
+    block = threads if is_block else 128 if kept.size * threads < 768 * device.sm_count else 256
+    return Held(kept, along, vector, power_of_two(ceil_div(along.size, threads)), threads, is_block, block)

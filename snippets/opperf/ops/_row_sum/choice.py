@@ -1,4 +1,4 @@
-"""Who shares a row or a column of a sum: a thread, part of a warp, a warp, a block or several blocks."""
+"""Who shares a row of a sum: a thread, part of a warp, a warp, a block or several blocks."""
 
 import numpy as np
 
@@ -6,8 +6,7 @@ from opperf import Kernel
 from opperf.compiler.sources import cuda_source, instance
 from opperf.launch import Device, ceil_div
 from opperf.ops._common import Plan
-from opperf.ops._common.columns import LEAST_RUN_BYTES, MAX_THREADS, Columns, structs
-from opperf.ops._common.held import hold
+from opperf.ops._common.columns import Columns
 from opperf.ops._common.rows import (
     SHORT_ROW_BYTES,
     TILE_THREADS,
@@ -17,12 +16,11 @@ from opperf.ops._common.rows import (
     slice_width,
     tile_of,
 )
-from opperf.ops._common.sizes import KIB, LINE_BYTES, PACK_BYTES, is_brief, power_of_two
+from opperf.ops._common.sizes import KIB, PACK_BYTES, power_of_two
 from opperf.ops._common.workspace import workspace
+from opperf.ops._row_sum.columns import down_columns, held
 
 SOURCE = cuda_source(__file__, "row_sum.cu")
-COLUMNS = cuda_source(__file__, "columns.cu")
-
 
 BATCH = 4  # the packs that a thread loads at once, as in the kernels
 THREADS = 256  # eight such blocks fill an SM
@@ -30,8 +28,8 @@ THREADS = 256  # eight such blocks fill an SM
 
 def choose(columns: Columns, dtype: np.dtype, device: Device, scale: float = 1) -> Plan:
     """A team that gives each thread a batch of loads, and the GPU enough blocks. `scale` makes it a mean."""
-    if held := hold(columns.kept, columns.along, columns.vector(columns.along), dtype.itemsize, device):
-        return held.prepare(COLUMNS, "sum_held", dtype, scale)
+    if launch := held(columns, dtype, device, scale):
+        return launch
     if (rows := columns.as_rows()) is None:
         return down_columns(columns, dtype, device, scale)
     peeled = rows.ragged or rows.offset != 0 or rows.stride * rows.itemsize % PACK_BYTES != 0
@@ -43,38 +41,6 @@ def choose(columns: Columns, dtype: np.dtype, device: Device, scale: float = 1) 
     if rows.row_bytes <= (256 if many_rows else 128) * KIB:
         return block_per_row(rows, dtype, device, scale=scale)
     return blocks_per_row(rows, dtype, device, scale)
-
-
-def down_columns(columns: Columns, dtype: np.dtype, device: Device, scale: float) -> Plan:
-    """Takes any sum. Neighbouring threads, and each thread's vector, lie the way that memory runs."""
-    kept, along, across = columns.kept, columns.along, columns.kept_are_closer
-    nbytes = kept.size * along.size * dtype.itemsize
-    # A small array finishes soonest in many threads that each do little, even if their reads are narrow. In a
-    # huge one the blocks drift apart, and each must read long runs of its own.
-    if small := is_brief(4 * nbytes, device):
-        least_run, blocks_each_sm = PACK_BYTES, 1
-    elif is_brief(nbytes / 16, device):
-        least_run, blocks_each_sm = LEAST_RUN_BYTES if is_brief(nbytes, device) else LINE_BYTES, 2
-    else:
-        least_run, blocks_each_sm = 4 * LINE_BYTES, 4
-    loaded = min(columns.vector(kept if across else along), 2 if small else PACK_BYTES)
-    kept, along = (kept.in_vectors(loaded), along) if across else (kept, along.in_vectors(loaded))
-    loaded_bytes, outputs = loaded * dtype.itemsize, loaded if across else 1
-    batches = ceil_div(along.size, BATCH if loaded_bytes == PACK_BYTES else 2 * BATCH)
-    wanted_blocks, width = device.sm_count * blocks_each_sm, 1
-    if across:  # as wide as leaves enough blocks
-        width = max(power_of_two(kept.size // wanted_blocks + 1) // 2, least_run // loaded_bytes)
-        width = min(width, 32, power_of_two(kept.size))
-    height = min(power_of_two(batches), (THREADS if width > 4 and not small else MAX_THREADS) // width)
-    width = max(width, THREADS // 2 // height)
-    blocks = ceil_div(kept.size, width)
-    # Adding up slices costs about as much as two more batches would.
-    slices = max(1, min(wanted_blocks // blocks, batches // height)) if batches > 3 * height else 1
-    names, axes = structs(kept, along)
-    kernel = Kernel(COLUMNS, instance("sum_columns", dtype, loaded, outputs, *names))
-    launch = kernel.prepare((blocks, slices), width * height, (*axes, width.bit_length() - 1, scale))
-    words = blocks * (1 + slices * width * outputs)
-    return lambda x, sums: launch(x, sums, workspace(x, words) if slices > 1 else None)
 
 
 def thread_per_row(rows: Rows, dtype: np.dtype, scale: float) -> Plan:
