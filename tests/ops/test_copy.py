@@ -11,6 +11,7 @@ from opperf.arrays import address, bfloat16, empty
 from opperf.kernel import observe
 from opperf.ops import _copy
 from opperf.ops._copy import choice, words
+from support.altered import altered
 
 
 def noise(shape, dtype="float32"):
@@ -42,7 +43,7 @@ PATHS = [
     ("gather<unsigned char", lambda: noise((30, 41, 3), "uint8")[..., ::-1]),
     ("packed<unsigned char", lambda: noise((5, 90, 23), "uint8")[:, ::-2, ::-1]),
     ("packed<unsigned short", lambda: noise((611, 10), "float16")[:, 1:]),
-    ("tiled<unsigned int, 4", lambda: noise((132, 160)).T),
+    ("tiled<unsigned int, 4", lambda: noise((132, 160)).T),  # its rows are not whole sectors
     ("tiled<unsigned int, 4", lambda: noise((2, 3, 4, 7, 3, 8)).transpose(4, 1, 5, 0, 3, 2)),
     ("tiled<unsigned short, 8", lambda: noise((2, 64, 9, 8), "float16").transpose(0, 2, 3, 1)),
     ("tiled<unsigned char, 16", lambda: noise((144, 160), "uint8").T),
@@ -70,6 +71,8 @@ PATHS = [
     ("shifted<unsigned int, 32, 64, 8, true", lambda: noise((7, 9, 11, 77, 20)).transpose(4, 3, 2, 1, 0)),
     ("gather<unsigned int", lambda: noise((3, 31, 33)).transpose(0, 2, 1)),
     ("triples<unsigned char", lambda: noise((2, 37, 70, 3), "uint8")[:, ::-1].transpose(0, 2, 1, 3)),
+    ("stack<unsigned int, 4, 4, 32, 32", lambda: noise((2, 136, 140))[::-1].transpose(0, 2, 1)),
+    ("stack<unsigned int, 1, 4, 32, 32", lambda: noise((2, 136, 169)).transpose(0, 2, 1)),
 ]
 
 
@@ -82,10 +85,10 @@ def test_each_kind_of_layout_reaches_its_kernel(backend, large, kernel, view):
 BRIEF = [
     ("words<uint4", lambda: noise((2, 37, 3, 24), bfloat16).transpose(0, 2, 1, 3)),
     ("words<unsigned int", lambda: noise((3, 31, 33))[::-1].transpose(0, 2, 1)),
-    ("stack<unsigned int, 4, 4, 64, 32", lambda: noise((2, 68, 132))[::-1, ::-1].transpose(0, 2, 1)),
-    ("stack<unsigned short, 1, 1, 32, 64", lambda: noise((131, 140), "float16")[:, 1:137].T),
-    ("stack<unsigned char, 2, 1, 64, 16", lambda: noise((2, 9, 1030), "uint8").transpose(0, 2, 1)),
-    ("stack<unsigned long long, 1, 2, 16, 64", lambda: noise((2, 1030, 9), "float64").transpose(0, 2, 1)),
+    ("stack<unsigned int, 4, 4, 32, 32", lambda: noise((4, 68, 132))[::-1, ::-1].transpose(0, 2, 1)),
+    ("stack<unsigned short, 1, 1, 32, 32", lambda: noise((261, 140), "float16")[:, 1:137].T),
+    ("stack<unsigned char, 2, 1, 64, 16", lambda: noise((4, 9, 1030), "uint8").transpose(0, 2, 1)),
+    ("stack<unsigned long long, 1, 2, 16, 64", lambda: noise((4, 1030, 9), "float64").transpose(0, 2, 1)),
 ]
 
 
@@ -95,9 +98,16 @@ def test_each_kind_of_small_layout_reaches_its_kernel(backend, kernel, view):
     assert name.startswith(f"copy_{kernel}")
 
 
+@pytest.mark.parametrize(("l2_bytes", "tile"), [(2**20, "64, 32, 128>"), (2**18, "32, 64, 256>")])
+def test_a_middling_transpose_of_halves_gives_each_thread_more(backend, l2_bytes, tile):
+    with altered(l2_bytes=l2_bytes):
+        (name,) = assert_copied(backend, noise((4, 68, 132), "float16").transpose(0, 2, 1))
+    assert name.endswith(tile)
+
+
 @pytest.mark.parametrize("start", [4, 1])
 def test_a_small_transpose_writes_nothing_outside_its_window(backend, start):
-    src, expected = noise((2, 68, 132)).transpose(0, 2, 1), noise((2, 134, 76))[::-1].copy()
+    src, expected = noise((4, 68, 132)).transpose(0, 2, 1), noise((4, 134, 76))[::-1].copy()
     memory, window = backend.array(expected.copy()), np.s_[:, 1:133, start : start + 68]
     expected[window] = src
     _, (name,) = kernels_of(lambda: ops.strided_copy(memory[window], backend.array(src)))
@@ -210,7 +220,7 @@ def test_pieces_of_a_huge_copy_stay_within_32_bits():
         assert sum((axis.length - 1) * max(abs(axis.src), axis.dst) for axis in part.axes) < 2**31
 
 
-@pytest.mark.parametrize("view", [PATHS[5][1], PATHS[7][1], PATHS[8][1], PATHS[9][1]])
+@pytest.mark.parametrize("view", [PATHS[place][1] for place in (5, 7, 8, 9, -2, -1)])
 def test_tiles_have_no_bank_conflicts(large, view):
     with emulator.trace() as launches:
         ops.contiguous(view())

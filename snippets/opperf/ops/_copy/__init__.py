@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from opperf.arrays import Array, address, empty
+from opperf.arrays import Array, address, empty, on_gpu
 from opperf.kernel import Prepared
 from opperf.launch import Device, device_of
 from opperf.ops._common.checks import check_arrays
@@ -22,7 +22,8 @@ def contiguous(x: Array) -> Array:
 
     Takes rank 0 to 9, any strides, and any dtype that holds no Python objects. Bits are kept exactly.
     """
-    _check(x=x)
+    if not (on_gpu(x) and x.dtype.isnative and x.ndim <= MAX_RANK):  # the usual case, at a third of the cost
+        _check(x=x)
     if x.flags.c_contiguous:
         return x
     return _copy(empty(x), x, x.strides)

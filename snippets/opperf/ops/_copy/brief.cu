@@ -1,4 +1,4 @@
-// Copies of small arrays, in as few instructions as can be. Offsets count words.
+// Copies in as few instructions as can be, which small arrays need most. Offsets count words.
 #include "offsets.cuh"
 #include "vector.cuh"
 

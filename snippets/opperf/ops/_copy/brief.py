@@ -16,12 +16,12 @@ from opperf.ops._copy.words import WORDS, Axis, Copy
 
 SOURCE = cuda_source(__file__, "brief.cu")
 
-TINY = 2**14  # words: so few that a tile's barrier costs more than scattered reads do
+TINY = 2**15  # words: so few that a tile's barrier costs more than scattered reads do
 
 
 def brief(copy: Copy, device: Device) -> Prepared | None:
-    """Takes a small array, unless it is a permutation that needs the larger kernels' tiles."""
-    if copy.origin != (0, 0) or not is_brief(copy.size * copy.word, device):
+    """Takes a small array, unless it needs the larger kernels' tiles, and the plainest large transposes."""
+    if copy.origin != (0, 0):
         return None
     across = source_axis(copy.axes)
     if across and copy.size > TINY and (launch := stack(copy, across, device)):
@@ -45,14 +45,22 @@ def stack(copy: Copy, across: int, device: Device) -> Prepared | None:
     widest, (src_at, dst_at) = min(4, PACK_BYTES // copy.word), copy.base
     reads = math.gcd(widest, x.length, y.src, batch.src, src_at // copy.word)
     writes = math.gcd(widest, y.length, x.dst, batch.dst, dst_at // copy.word)
-    if writes < widest and copy.word >= 4 and not is_brief(2 * copy.size * copy.word, device):
-        return None  # long enough for whole sectors to pay
+    nbytes = copy.size * copy.word
+    if not is_brief(nbytes * (2 if writes < widest and copy.word >= 4 else 1), device):
+        # So long a copy must write whole sectors, and 16 bytes at a time.
+        whole = math.gcd(y.length * 4, x.dst * 4, batch.dst * 4, dst_at) % SECTOR_BYTES == 0
+        if copy.word != 4 or not whole or min(x.length, y.length) < 64:
+            return None
     if y.length <= 16:
         width, height, threads = 64, 16, 128
     elif x.length <= 16:
         width, height, threads = 16, 64, 128
+    elif is_brief(24 * copy.size, device) or copy.word == writes == 4:  # four words a thread
+        width, height, threads = 32, 32, 256
+    elif writes == 4 and x.length > 32 and is_brief(4 * nbytes, device):
+        width, height, threads = 64, 32, 128
     else:  # narrow stores need long runs, and more threads to issue them
-        width, height, threads = (64, 32, 128) if writes == 4 and x.length > 32 else (32, 64, 256)
+        width, height, threads = 32, 64, 256
     grid = ceil_div(y.length, height), ceil_div(x.length, width), batch.length
     if any(blocks > most for blocks, most in zip(grid, device.max_grid, strict=True)):
         return None
