@@ -17,6 +17,7 @@ def not_small(monkeypatch):
     """Plans as for an array that fills the GPU."""
     monkeypatch.setattr(_bias_act.choice, "is_small", lambda size, device: False)
     monkeypatch.setattr(_bias_act, "choose", _bias_act.choose.__wrapped__)
+    monkeypatch.setattr(_bias_act, "_plan", _bias_act._plan.__wrapped__)
 
 
 @pytest.fixture

@@ -91,6 +91,14 @@ def test_rows_that_outgrow_shared_memory(backend, width, dtype, index_dtype, ker
     assert kernel in launches[0].kernel.name
 
 
+@pytest.mark.parametrize(("width", "loads"), [(65, 1), (64, 4)])
+def test_sparse_picks_get_a_thread_each(backend, width, loads):
+    launches = []
+    with altered(sm_count=1), observe(launches.append):
+        assert kernel_for(backend, *random_call(900, width, 8)) == "index_sample_direct"
+    assert launches[0].kernel.name.endswith(f", {loads}>")
+
+
 def test_a_block_for_a_long_row_fits_a_small_gpu():
     problem = describe(4, (9, 13000), (52000, 4), np.dtype(np.int64), (9, 4000), (32000, 8))
     chosen = choice.choose(problem, launch.device("jetson-nano"))

@@ -38,8 +38,10 @@ def choose(problem: Problem, device: Device) -> Prepared:
     if outputs <= wave:  # one wait is all there is to it, and a few small blocks reach more SMs
         threads = 64 if outputs <= 64 * device.sm_count else THREADS
         return direct(problem, threads, loads=1, prefetch=outputs <= 256 * device.sm_count)
+    if problem.picks * SECTOR_BYTES < row_bytes:  # each pick brings a sector, which is enough in flight
+        return direct(problem, min(2 * THREADS, device.max_threads_per_block), loads=1)
     if outputs <= wave * LOADS:  # too brief for staging
-        return direct(problem, THREADS, LOADS // 2)
+        return direct(problem, THREADS, power_of_two(ceil_div(outputs, wave)))
     if (
         problem.contiguous
         and problem.picks * SECTOR_BYTES >= 2 * row_bytes  # random picks would touch 86% of the row's sectors
