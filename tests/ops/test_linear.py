@@ -253,9 +253,23 @@ def test_our_own_kernels_take_only_dense_and_aligned_operands(as_chosen, view, o
 
 
 def test_a_large_layer_goes_to_the_library_unless_it_is_thin_or_short(as_chosen, large):
-    assert not own_kernels(as_chosen, *layer(24, 40, 64))
+    assert not own_kernels(as_chosen, *layer(24, 264, 64))
     assert not own_kernels(as_chosen, *layer(24, 8, 256))
     assert own_kernels(as_chosen, *layer(24, 4, 256)) == ["linear_dots<__half, Identity>"]
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(
+    ("shape", "kernels"), [((70, 41, 36), 1), ((70, 40, 2052), 2), ((3, 18, 2052), 2)], ids=str
+)
+def test_a_float32_layer_ends_in_the_epilogue_of_our_matmul(as_chosen, large, shape, kernels, activation):
+    (x, weight, bias), launches = layer(*shape, np.float32), []
+    x[-1, -1], bias[0] = np.nan, -np.inf
+    with observe(launches.append):
+        check(as_chosen, x, weight, bias, activation)
+    names = [launch.kernel.name.partition("<")[0] for launch in launches]
+    assert names == ["matmul_register_tiles", "matmul_add_partials"][:kernels]
+    check(as_chosen, x[None], weight, None, activation)
 
 
 def test_random_layers_against_the_model(model):
@@ -289,6 +303,8 @@ def test_only_large_unaligned_products_are_padded():
     assert padded(8192, 1024, 27) == (1024, 32, True, True)
     assert padded(8192, 1033, 27) == (1033, 27, False, False)
     assert padded(2049, 1024, 1024) == (1024, 1024, False, False)
+    assert padded(4096, 21, 4096) == (24, 4096, False, True)
+    assert padded(4096, 21, 4099) == (21, 4099, False, False)
     assert padded(33, 37, 19) == (37, 19, False, False)
     assert padded(2048, 1033, 1031, np.float32) == (1033, 1031, False, False)
 

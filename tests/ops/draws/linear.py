@@ -9,14 +9,15 @@ from opperf.ops._linear import ACTIVATIONS
 from ops.draws import Call, Source
 
 NEEDS = ("nvmath",)
+KERNELS = ("linear_dots", "linear_short_k", "finish_sums", "matmul_register_tiles", "matmul_add_partials")
 
 
 def draw(source: Source) -> Call:
     dtype, activation = source.dtype(), source.choice(ACTIVATIONS)
     most = 256 if source.large else 24
-    packed = source.chance(6)
+    packed = source.chance(3)
     if packed:  # dense and aligned, as the kernels of our own want
-        m, n, k = source.size(most), source.size(most), 8 * source.size(most // 4)
+        m, n, k = source.size(most), source.size(most), 8 * source.size(source.choice([most // 4, most]))
     elif source.large and source.chance(40):  # large enough that unaligned operands are padded
         m, n, k = (source.integer(1024, 1040) for _ in range(3))
     elif source.large and source.chance(10):  # a long sum for few outputs, which the library splits

@@ -1,6 +1,6 @@
 """A linear layer as one cuBLASLt call, with bias and activation in its epilogue where it has them.
 
-Small layers, thin results and short sums go to kernels of our own instead: see own.py.
+Small layers, thin results, short sums and dense float32 layers go to kernels of our own: see own.py.
 """
 
 import math
@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from opperf.arrays import ALIGNMENT, Array, empty
-from opperf.kernel import Prepared
 from opperf.launch import devices
 from opperf.ops._bias_act import bias_act_into
 from opperf.ops._common.checks import check_floats
@@ -35,7 +34,7 @@ class Planned(NamedTuple):
     plan: Plan | None = None
     route: Route | None = None
     workspace_start: int = 0
-    launch: Prepared | None = None
+    launch: own.Launch | None = None
 
 
 def linear(x: Array, weight: Array, bias: Array | None, activation: str | None = None) -> Array:

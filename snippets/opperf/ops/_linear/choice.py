@@ -87,7 +87,10 @@ def worth_aligning(m: int, n: int, k: int, itemsize: int) -> bool:
     """Whether padded copies cost less than the slower kernels that the library has for unaligned rows."""
     # Padding n costs a copy of the result, which only a long sum repays. A short k is cheap to pad.
     least_k = 128 if n % (PACK_BYTES // itemsize) else 1
-    return itemsize == 2 and m * n * max(k, 128) >= 2**30 and min(m, n) >= 128 and k >= least_k
+    is_large = m * n * max(k, 128) >= 2**30 and min(m, n) >= 128
+    # A thin layer reads little but x, which needs no copy if its own rows are aligned.
+    is_tall = n < 128 and n % 8 != 0 and k % 8 == 0 and m * k >= (2**23 if n > 16 else 2**25) and k >= 8 * n
+    return itemsize == 2 and k >= least_k and (is_large or is_tall)
 
 
 def endings(activation: str | None, has_bias: bool, itemsize: int) -> list[tuple[str, Finish | None]]:

@@ -133,17 +133,19 @@ def warps(problem: Problem) -> Plan:
     return Plan(kernel.prepare(size, 128, (a.pitch, b.pitch, schedule), stages * stage), splits)
 
 
-def adding_partials(problem: Problem, plan: Plan) -> Callable[[Array, Array, Array], None]:
+def adding_partials(problem: Problem, plan: Plan, activation: str | None = None) -> Callable[..., None]:
+    """With an `activation` of activation.cuh, the launch takes a bias too, and applies both."""
     shape = (plan.splits, problem.m, problem.n)
-    vector = math.gcd(problem.m * problem.n, 4)
+    vector = math.gcd(problem.n if activation else problem.m * problem.n, 4)
     size, width = problem.m * problem.n // vector, max(256 // power_of_two(ceil_div(plan.splits, 4)), 8)
-    kernel = Kernel(PARTIALS, instance("matmul_add_partials", problem.dtype, vector))
-    add = kernel.prepare(ceil_div(size, width), 256, (size, plan.splits, width.bit_length() - 1), early=True)
+    name = instance("matmul_add_partials", problem.dtype, vector, bool(activation), activation or "Identity")
+    scalars = size, plan.splits, width.bit_length() - 1, problem.n
+    add = Kernel(PARTIALS, name).prepare(ceil_div(size, width), 256, scalars, early=True)
 
-    def launch(a: Array, b: Array, out: Array) -> None:
+    def launch(a: Array, b: Array, out: Array, bias: Array | None = None) -> None:
         partials = scratch(out, shape, np.float32)
         plan.launch(a, b, partials)
-        add(partials, out)
+        add(partials, out, bias)
 
     return launch
 

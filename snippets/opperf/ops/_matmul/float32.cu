@@ -1,5 +1,6 @@
 // Products of float32 matrices, without tensor cores. Both operands are indexed (i, k) here: i is a row of a or a
 // column of b. ALONG_K says which of the two indices runs along memory.
+#include "activation.cuh"
 #include "pack.cuh"
 
 using Quad = Vector<float, 4>;
@@ -83,11 +84,13 @@ template <bool ALONG_K, int WIDTH, int DEPTH, int THREADS> struct Carrier {
 constexpr int BAND = 8;  // rows of tiles that the grid walks together, so that a wave's operands stay in L2
 
 // A block computes ROWS × COLUMNS of out, and each of its threads TM × TN, for `depth` values of k. blockIdx.y
-// is the split of k, and each split has an out of its own.
-template <int ROWS, int COLUMNS, int DEPTH, int TM, int TN, int BLOCKS, bool A_ALONG_K, bool B_ALONG_K>
+// is the split of k, and each split has an out of its own. With an EPILOGUE the sums get their bias, which may be null,
+// and their activation.
+template <int ROWS, int COLUMNS, int DEPTH, int TM, int TN, int BLOCKS, bool A_ALONG_K, bool B_ALONG_K, bool EPILOGUE,
+          typename Activation>
 __global__ void __launch_bounds__(ROWS / TM * COLUMNS / TN, BLOCKS)
     matmul_register_tiles(const float* __restrict__ a, const float* __restrict__ b, float* __restrict__ out, long long m,
-                          long long n, long long k, long long a_pitch, long long b_pitch, int depth) {
+                          long long n, long long k, long long a_pitch, long long b_pitch, int depth, const float* bias) {
     constexpr int THREADS = ROWS / TM * COLUMNS / TN;
     using A = Carrier<A_ALONG_K, ROWS, DEPTH, THREADS>;
     using B = Carrier<B_ALONG_K, COLUMNS, DEPTH, THREADS>;
@@ -163,6 +166,15 @@ __global__ void __launch_bounds__(ROWS / TM * COLUMNS / TN, BLOCKS)
 
     out += (blockIdx.y * m + top + row) * n + left + column;
     const int rows = from_a.window.width - row, columns = from_b.window.width - column;
+    if constexpr (EPILOGUE) {
+#pragma unroll
+        for (int j = 0; j < TN; ++j) {
+            const int right = j / 4 * 32 + j % 4;
+            const float shift = bias && right < columns ? bias[left + column + right] : 0.0f;
+#pragma unroll
+            for (int i = 0; i < TM; ++i) sums[i][j] = Activation()(sums[i][j] + shift);
+        }
+    }
     const auto write = [&](bool wide) {
 #pragma unroll
         for (int i = 0; i < TM; ++i) {

@@ -50,7 +50,11 @@ TILES = {
 def plan(problem: Problem) -> Plan:
     if min(problem.m, problem.n) <= FEW:
         return streamed(problem)
-    return tiled(problem, *min(choices(problem), key=lambda choice: cycles(problem, *choice)))
+    return tiled(problem, *cheapest(problem))
+
+
+def cheapest(problem: Problem) -> tuple[Tile, int]:
+    return min(choices(problem), key=lambda choice: cycles(problem, *choice))
 
 
 def choices(problem: Problem) -> Iterator[tuple[Tile, int]]:
@@ -75,13 +79,16 @@ def cycles(problem: Problem, tile: Tile, splits: int) -> float:
     return step * (depth + ends) + second_launch
 
 
-def tiled(problem: Problem, tile: Tile, splits: int) -> Plan:
+def tiled(problem: Problem, tile: Tile, splits: int, activation: str | None = None) -> Plan:
+    """With an `activation` of activation.cuh and no split, the launch takes a bias too, and applies both."""
     m, n, k, a, b, *_ = problem
     depth, splits = _parts(k, splits, tile.depth)
     stage = 4 * ((tile.rows + tile.columns) * tile.depth + 64)  # with the gaps of both operands
-    kernel = Kernel(SOURCE, instance("matmul_register_tiles", *tile, a.along_k, b.along_k))
+    epilogue = (True, activation) if activation and splits == 1 else (False, "Identity")
+    kernel = Kernel(SOURCE, instance("matmul_register_tiles", *tile, a.along_k, b.along_k, *epilogue))
     scalars = m, n, k, a.pitch, b.pitch, depth
-    return Plan(kernel.prepare((_count(problem, tile), splits), tile.threads, scalars, 2 * stage), splits)
+    launch = kernel.prepare((_count(problem, tile), splits), tile.threads, scalars, 2 * stage)
+    return Plan(lambda a, b, out, bias=None: launch(a, b, out, bias), splits)
 
 
 def streamed(problem: Problem) -> Plan:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opperf.arrays import Array
 from opperf.launch import Device
 
 
@@ -34,5 +33,5 @@ class Plan(NamedTuple):
     With k in several `splits`, out is float32 of shape (splits, m, n), and the caller adds its parts up.
     """
 
-    launch: Callable[[Array, Array, Array], None]
+    launch: Callable[..., None]
     splits: int = 1
