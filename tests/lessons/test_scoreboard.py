@@ -9,6 +9,7 @@ from opperf.measure import Data
 from opperf.measure.records import CaseRecord, Measurement, Record
 from opperf_lessons.scoreboard import (
     claims,
+    compute,
     draws,
     figures,
     links,
@@ -28,6 +29,7 @@ def record(operator, host_us=10.0, size=100_000_000, **times):
         "compiled": "torch.compile",
         "cupy": "CuPy",
         "liger": "Liger",
+        "cublas": "cuBLAS",
     }
     results = {names[key]: Measurement([time] * 9, host_us, 0.0) for key, time in times.items()}
     case = CaseRecord("big", {}, size, None, results)  # by default, a floor of 100 µs
@@ -50,12 +52,6 @@ def test_the_best_peer_counts_and_misses_are_named():
     assert [row[2] for row in summary.targets(board)] == [missed, "met", missed, "met", missed]
 
 
-def test_one_low_ceiling_moves_no_floor_of_a_table():
-    board = [record(operator, ours=110, eager=200) for operator in ("add", "softmax", "linear")]
-    board[0] = replace(board[0], ceiling_gbs=800.0)
-    assert [row[2] for row in figures.case_rows(*board)] == ["100.0"] * 3
-
-
 def test_the_sample_names_its_misses_and_its_worst_loss():
     sample = [
         record("add", size=2**13, ours=4.2, eager=4.0),  # under 0.97×, but within 0.2 µs
@@ -70,6 +66,28 @@ def test_the_sample_names_its_misses_and_its_worst_loss():
         in sample_summary.headline(sample)
     )
     assert [row[0][0].text for row in figures.behind_rows(*sample)] == ["softmax: big"]
+
+
+def test_a_mean_just_under_its_target_is_called_so():
+    assert claims.mean_beside_its_target(record("add", ours=100, eager=124)) == (
+        "0.8% under its target",
+        True,
+    )
+    assert claims.mean_beside_its_target(record("add", ours=100, eager=150)) == (
+        "20.0% over its target",
+        False,
+    )
+
+
+def test_random_products_are_split_by_duration_and_their_losses_counted():
+    short, long = record("matmul", ours=20, cublas=10), record("matmul", ours=100, cublas=125)
+    both = replace(short, cases=[short.cases[0], replace(long.cases[0], label="long")])
+    assert list(compute.sample_rows(both)) == [
+        ["Under 20 µs", "1", "0.50×", "0.50×", "1"],
+        ["20 µs or more", "1", "1.25×", "1.25×", "0"],
+        ["All", "2", "0.79×", "0.50×", "1"],
+    ]
+    assert compute.sample_headline(both)[1] and not compute.sample_headline(long)[1]
 
 
 def test_liger_counts_as_a_peer_and_is_named_only_where_it_ran():

@@ -21,6 +21,11 @@ def headline(*board: Record) -> Said:
     return summary.headline(board), summary.mean_ratio(board) >= summary.LEAST_MEAN_RATIO
 
 
+def mean_beside_its_target(*board: Record) -> Said:
+    excess = summary.mean_ratio(board) / summary.MEAN_RATIO - 1
+    return f"{abs(excess):.1%} {'under' if excess < 0 else 'over'} its target", abs(excess) < 0.02
+
+
 def sample_headline(*sample: Record) -> Said:
     return sample_summary.headline(sample), summary.mean_ratio(sample) >= sample_summary.MEAN_RATIO
 

@@ -1,5 +1,6 @@
 """The compute-bound operators' tables, targets and claims."""
 
+import math
 from collections.abc import Iterator
 from statistics import geometric_mean
 
@@ -17,6 +18,8 @@ MATMUL_HEADER = ["Case", "Speed ÷ cuBLAS's", OURS, CUBLAS]
 ATTENTION_HEADER = ["Case", "Speed ÷ cuDNN's", OURS, CUDNN, FLASH]
 DECODING_HEADER = ["Case", "Share of the ceiling", OURS, CUDNN, FLASH]
 TARGET_HEADER = ["Target", "Measured", "Result", "Goal"]
+SAMPLE_HEADER = ["cuBLAS's time", "Products", "Geometric mean", "Lowest", "Under 0.85×"]
+DURATIONS = {"Under 20 µs": (0, 20), "20 µs or more": (20, math.inf), "All": (0, math.inf)}
 
 
 def ratios(record: Record, peer: str) -> dict[str, float]:
@@ -33,6 +36,23 @@ def rate_rows(*records: Record) -> Iterator[list[str]]:
         names = [OURS, CUBLAS] if CUBLAS in record.variants else [OURS, CUDNN, FLASH]
         for label, ratio in ratios(record, names[1]).items():
             yield [label, f"{ratio:.2f}×", *(f"{roofline.tflops(record, name, label):.0f}" for name in names)]
+
+
+def sample_rows(sample: Record) -> Iterator[list[str]]:
+    of_all = ratios(sample, CUBLAS)
+    for name, (least, most) in DURATIONS.items():
+        if some := [ratio for label, ratio in of_all.items() if least <= sample.time(CUBLAS, label) < most]:
+            behind = sum(ratio < 0.85 for ratio in some)
+            yield [name, str(len(some)), f"{geometric_mean(some):.2f}×", f"{min(some):.2f}×", str(behind)]
+
+
+def sample_headline(sample: Record) -> Said:
+    found, average = ratios(sample, CUBLAS), mean(sample, CUBLAS)
+    words = (
+        f"On {len(found)} products of 16-bit matrices drawn at random, our matmul is behind cuBLAS: "
+        f"the mean is {average:.2f}×, and the worst {min(found.values()):.2f}×."
+    )
+    return words, average < 1
 
 
 def decoding_rows(record: Record) -> Iterator[list[str]]:
@@ -71,7 +91,7 @@ def target_rows(halves: Record, singles: Record, attention: Record, decoding: Re
 def headline(halves: Record, singles: Record, attention: Record, decoding: Record) -> Said:
     means = mean(halves, CUBLAS), mean(singles, CUBLAS), mean(attention, CUDNN)
     words = (
-        "As geometric means, our matmul runs at {:.2f}× the speed of cuBLAS in 16 bits and {:.2f}× in "
-        "float32, and our attention at {:.2f}× the speed of cuDNN."
+        "On chosen cases, as geometric means, our matmul runs at {:.2f}× the speed of cuBLAS in 16 bits "
+        "and {:.2f}× in float32, and our attention at {:.2f}× the speed of cuDNN."
     )
     return words.format(*means), means[0] >= 0.97 and min(means) >= 0.90

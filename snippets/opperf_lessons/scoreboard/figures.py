@@ -1,7 +1,7 @@
 """The scoreboard's figures and tables. Each takes one record for each operator."""
 
 from collections.abc import Callable, Iterator
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import Any
 
 from opperf.measure import stats
@@ -165,11 +165,9 @@ def behind_rows(*sample: Record) -> list[list[object]]:
 
 
 def case_rows(*records: Record, peers: tuple[str, ...] = summary.PEERS) -> Iterator[list[object]]:
-    """Floors are at the median of the records' ceilings, since a single reading can be low."""
-    bytes_per_us = 1000 * median(record.ceiling_gbs for record in records if record.ceiling_gbs)
     for row in summary.rows(records):
         times = [f"{row.time(name):,.1f}" if name in row.case.results else "–" for name in (OURS, *peers)]
-        verdict, floor = f"{row.verdict.ratio:.2f}×, {row.word}", f"{row.case.bytes / bytes_per_us:,.1f}"
+        verdict, floor = f"{row.verdict.ratio:.2f}×, {row.word}", f"{row.record.floor(row.case):,.1f}"
         yield [[links.samples(row), *links.code_and_chapter(row)], verdict, floor, *times]
 
 

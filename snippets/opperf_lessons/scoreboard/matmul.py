@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from opperf import ops
 from opperf.arrays import Array
 from opperf.measure import Case, Data, Experiment, Tolerance, experiment, peers
@@ -12,6 +14,16 @@ CUBLAS = "cuBLAS"
 
 def product(m: int, n: int, k: int, dtype: str, form: str = "a @ w.T") -> Case:
     return Case(f"{form}: m {m}, n {n}, k {k}, {dtype}", m=m, n=n, k=k, dtype=dtype, form=form)
+
+
+def drawn(seed: int, count: int) -> list[Case]:
+    """Layers with log-uniform sides, whose rows are multiples of 16 bytes, and 2**28 to 2**37 products."""
+    rng, cases = np.random.default_rng(seed), list[Case]()
+    while len(cases) < count:
+        m, n, k = (int(2 ** rng.uniform(least, 14)) for least in (6, 8, 8))
+        if 2**28 <= m * n * k <= 2**37:
+            cases.append(product(m, n // 8 * 8, k // 8 * 8, ("float16", "bfloat16")[len(cases) % 2]))
+    return cases
 
 
 def operands(data: Data, m: int, n: int, k: int, dtype: str, form: str) -> tuple[Array, Array]:

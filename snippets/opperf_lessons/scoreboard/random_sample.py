@@ -11,6 +11,7 @@ from opperf_lessons.scoreboard import (
     group_norm_silu,
     index_sample,
     linear,
+    matmul,
     pool,
     row_sum,
     softmax,
@@ -19,9 +20,10 @@ from opperf_lessons.scoreboard import (
 )
 
 REPLAYED = True  # torch.compile needs minutes for so many shapes, so a live build shows the records
-SEED = 6  # the operators are tuned on seeds 1 to 5, and never on this one
+SEED = 1000  # the operators are tuned on seeds under 400, and never on this one
 CASES_EACH = 16
 STEPS_EACH = 8  # torch.compile takes twice as long over a training step
+PRODUCTS = 48
 
 
 def drawn(draw: Callable[[draws.Dice], draws.Family], count: int = CASES_EACH) -> list[Case]:
@@ -76,6 +78,11 @@ def random_group_norm_silu() -> Experiment:
 @experiment
 def random_linear() -> Experiment:
     return linear.against_peers(drawn(draws.linear))
+
+
+@experiment
+def random_matmul() -> Experiment:
+    return matmul.against_cublas(matmul.drawn(SEED, PRODUCTS))
 
 
 @experiment

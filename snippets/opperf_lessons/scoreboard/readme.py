@@ -29,12 +29,12 @@ def stored(names: Sequence[str]) -> list[Record]:
 def headline() -> str:
     sample, board = stored(sample_summary.NAMES), stored(summary.BOARDS)
     training, steps = stored(training_summary.BOARDS), stored(training_summary.SAMPLE)
-    bound = stored(compute.NAMES)
+    bound, products = stored(compute.NAMES), stored(["random_matmul"])
     trained = f"{training_summary.headline(*training)[0]} {training_summary.sample_headline(*steps)[0]}"
     items = [
         (f"{sample_summary.headline(sample)} {summary.headline(board)}", sample + board),
         (trained, training + steps),
-        (compute.headline(*bound)[0], bound),
+        (f"{compute.headline(*bound)[0]} {compute.sample_headline(*products)[0]}", bound + products),
     ]
     stamped = (f"{words} ({evidence.stamp(shown, 'recorded')}.)" for words, shown in items)
     return "\n".join(
