@@ -79,6 +79,12 @@ def test_a_mean_just_under_its_target_is_called_so():
     )
 
 
+def test_a_mean_that_rests_on_one_operator_is_found_out():
+    sample = record("add", ours=100, eager=102), record("softmax", ours=100, eager=900)
+    words = "Without softmax, which gains most, the mean is 1.02×."
+    assert claims.without_the_best_operator(*sample) == (words, False)
+
+
 def test_random_products_are_split_by_duration_and_their_losses_counted():
     short, long = record("matmul", ours=20, cublas=10), record("matmul", ours=100, cublas=125)
     both = replace(short, cases=[short.cases[0], replace(long.cases[0], label="long")])

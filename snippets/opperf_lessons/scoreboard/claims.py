@@ -38,6 +38,13 @@ def typical_call(*sample: Record) -> Said:
     return f"{counts}, and the median call is at {middle:.2f}×", middle < (1 + summary.mean(rows)) / 2
 
 
+def without_the_best_operator(*sample: Record) -> Said:
+    best = max(sample, key=lambda record: summary.mean_ratio([record]))
+    rest = summary.mean_ratio([record for record in sample if record is not best])
+    words = f"Without {summary.rows([best])[0].operator}, which gains most, the mean is {rest:.2f}×."
+    return words, rest >= sample_summary.MEAN_RATIO
+
+
 def linear_costs_less_than_eager(*sample: Record) -> bool:
     ((ours, eager),) = (sample_summary.host_us(record) for record in sample if record.name == "random_linear")
     return ours < eager
