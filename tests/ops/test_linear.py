@@ -252,6 +252,12 @@ def test_our_own_kernels_take_only_dense_and_aligned_operands(as_chosen, view, o
     assert bool(own_kernels(as_chosen, *operands)) == is_plain
 
 
+def test_a_narrow_layer_with_a_k_of_64_is_ours_at_any_size(as_chosen, large):
+    if launch.device().compute_capability < (8, 0):
+        pytest.skip("needs compute capability 8.0")
+    assert own_kernels(as_chosen, *layer(24, 40, 64)) == ["linear_short_k<__half, Identity, 2, 8>"]
+
+
 def test_a_large_layer_goes_to_the_library_unless_it_is_thin_or_short(as_chosen, large):
     assert not own_kernels(as_chosen, *layer(24, 264, 64))
     assert not own_kernels(as_chosen, *layer(24, 8, 256))
