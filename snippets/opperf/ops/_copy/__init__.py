@@ -22,7 +22,7 @@ def contiguous(x: Array) -> Array:
 
     Takes rank 0 to 9, any strides, and any dtype that holds no Python objects. Bits are kept exactly.
     """
-    if not (on_gpu(x) and x.dtype.isnative and x.ndim <= MAX_RANK):  # the usual case, at a third of the cost
+    if not (on_gpu(x) and x.dtype.isnative and x.ndim <= MAX_RANK):  # else `_check` has nothing to find
         _check(x=x)
     if x.flags.c_contiguous:
         return x
